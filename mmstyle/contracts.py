@@ -1,0 +1,225 @@
+"""What each kind of component receives and returns.
+
+Every component has a nested frozen attrs `Config` and `__init__(config, context)`. Sequences are
+`[B, T, D]` with a boolean `[B, T]` mask that is true at real steps. Real steps come first, T is at
+least 1, a clip may have no real step at all, and padded steps may hold any finite value.
+
+Declaring one of these classes as a base is optional, except for `Fusion`, whose taps have defaults.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
+
+import attrs
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mmstyle.recipe import TrainConfig
+
+if TYPE_CHECKING:
+    from mmstyle.data import Corpus, Source
+
+Losses = dict[str, Tensor]  # named terms, each [B]; the engine weighs clips and sums the terms
+LabelKind = Literal["number", "class", "multilabel"]
+
+
+class Stream(NamedTuple):
+    values: Tensor  # [B, T, D]; or [B, T] token ids, for text that a backbone has yet to embed
+    mask: Tensor  # [B, T]
+
+
+Streams = Mapping[str, Stream]  # the modalities besides text, by name
+
+
+class Batch(NamedTuple):
+    text: Stream
+    others: Streams
+    label: Tensor  # [B] numbers, [B] class indices or [B, K] of 0/1; zeros when predicting
+
+
+@attrs.frozen
+class DataSpec:
+    """What a model may know of the data. It never learns which layout that came from."""
+
+    text_dim: int  # the width of the word vectors; 0 if text arrives as token ids
+    vocabulary: int  # the number of token ids; 0 if text arrives as vectors
+    modalities: dict[str, int]  # the width of each of the others
+    aligned: bool  # whether each of them has exactly one step a word
+    label_kind: LabelKind
+    label_names: tuple[str, ...]
+
+
+class BaseNorm(nn.LayerNorm):
+    """The LayerNorm that would stand at a site. Its γ and β belong to the backbone."""
+
+    parameter_group = "backbone"
+
+
+@attrs.frozen
+class NormSite:
+    """One norm inside a backbone's block."""
+
+    dim: int
+    style_dim: int
+    layer: int  # from 0
+    layers: int
+    eps: float = 1e-5
+    causal: bool = False  # if so, a step's output must not depend on later steps
+
+    def base_norm(self) -> nn.LayerNorm:
+        return BaseNorm(self.dim, eps=self.eps)
+
+
+class Normalizer(Protocol):
+    """Built with a `NormSite`.
+
+    Optional attributes: `needs_style` (true on the class; an instance that turns out to ignore style may
+    set it false), and `fallback`, the normalizer that stands in when no style reaches this one.
+    """
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        """[B, T, D], [B, style_dim], [B, T] -> [B, T, D]"""
+
+
+NormFactory = Callable[[NormSite], nn.Module]
+
+
+@attrs.frozen
+class BackboneContext:
+    data: DataSpec
+    style_dim: int  # 0 if there is no style
+    norm: NormFactory  # builds the recipe's normalizer for a site
+
+
+class Backbone(Protocol):
+    embed_dim: int
+    dim: int
+
+    def embed(self, text: Stream) -> Tensor:
+        """Vectors or ids -> [B, T, embed_dim]"""
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        """[B, T, embed_dim] -> [B, T, dim]. Style travels as an argument, never as state."""
+
+
+@attrs.frozen
+class FusionContext:
+    data: DataSpec
+    embed_dim: int  # of the text that `before` gets
+    text_dim: int  # of the text that `after` gets
+    pooled_dim: int
+
+
+@attrs.frozen
+class Tap:
+    """What a fusion hands back to the model."""
+
+    values: Tensor  # from `before`: [B, T, embed_dim]; from `after`: [B, out_dim]
+    style: Tensor | None = None  # [B, style_dim], from `before`
+    losses: Losses = attrs.field(factory=dict)  # already weighted
+
+
+class Fusion(nn.Module):
+    """Two taps on the text model: embed -> `before` -> backbone -> pool -> `after` -> head."""
+
+    fallback: ClassVar[str | None] = None  # stands in if there is nothing to fuse, or style goes unused
+    reads_pooled: ClassVar[bool] = True  # if not, the model builds no pooling and `pooled` is [B, 0]
+
+    def __init__(self, config: Any, context: FusionContext) -> None:
+        super().__init__()
+        self.out_dim = context.pooled_dim
+        self.notes: list[str] = []  # what the user should know of how this data was handled
+
+    @staticmethod
+    def style_dim(config: Any) -> int:
+        """The width of the style that `before` emits. The backbone is built from it, so it comes first."""
+        return 0
+
+    def before(self, text: Stream, others: Streams) -> Tap:
+        return Tap(text.values)
+
+    def after(self, pooled: Tensor, text: Stream, others: Streams) -> Tap:
+        return Tap(pooled)
+
+
+@attrs.frozen
+class ModelContext:
+    data: DataSpec
+    outputs: int  # the head's width, as the task wants it
+    backbone: Callable[[], Any]  # builds the recipe's backbone, with its normalizer
+    fusion: Callable[[FusionContext], Fusion]
+    reads_pooled: bool  # as the fusion declares
+
+
+@attrs.frozen
+class Output:
+    values: Tensor  # [B, outputs]
+    losses: Losses = attrs.field(factory=dict)
+
+
+class Model(Protocol):
+    def forward(self, batch: Batch) -> Output: ...
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        """Each parameter, under one of `backbone`, `norm`, `adapter`, `fusion` and `head`.
+
+        A module inside a backbone claims its parameters for a group with a `parameter_group` attribute.
+        """
+
+
+class Task(Protocol):
+    """Built with a `DataSpec`. In the numpy methods, `outputs` is [N, outputs] over a whole split.
+
+    Optional attributes: `default`, true if this task serves its `label_kind` when a recipe names none; and
+    `label_range`, the lowest and highest number allowed.
+    """
+
+    label_kind: ClassVar[LabelKind]
+    monitor: ClassVar[str]  # the metric that picks the epoch
+    higher_is_better: ClassVar[bool]
+    outputs: int
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """One loss a clip: [B]."""
+
+    def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]: ...
+
+    def scores(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """One score a clip, whose mean is the monitored metric. Studies resample these."""
+
+    def columns(self, outputs: np.ndarray) -> dict[str, list[Any]]:
+        """The columns of a predictions file, `prediction` first."""
+
+    def baseline(self, labels: np.ndarray) -> np.ndarray:
+        """The [outputs] vector of a model that ignores its input, from the training labels."""
+
+
+Step = list[tuple[Batch, Tensor]]  # one update's micro-batches, each with its clips' [B] weights
+Update = Callable[[Step], dict[str, Tensor]]  # takes an optimizer step, and returns each term's mean
+
+
+@attrs.frozen
+class LoopContext:
+    model: Any
+    task: Task
+    train: TrainConfig
+    # AdamW over these parameters, with the recipe's rates and weight decay.
+    optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
+    # Joins an optimizer to the losses that it minimises. Only that optimizer's parameters get gradients,
+    # and the engine sees to accumulation, precision, clipping, the schedule, ranks and checkpoints.
+    update: Callable[[torch.optim.Optimizer, Callable[[Batch], Losses]], Update]
+
+
+class Loop(Protocol):
+    def step(self, step: Step) -> dict[str, Tensor]:
+        """Run the updates in their order, and return the scalars to log."""
+
+
+class Reader(Protocol):
+    """Built with a `Source`. One that generates its data sets `needs_path = False`, and gets None."""
+
+    @staticmethod
+    def recognises(source: "Source") -> bool: ...
+
+    def read(self) -> "Corpus": ...

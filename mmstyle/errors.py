@@ -1,0 +1,31 @@
+"""The failures that mmstyle explains in one message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake in a recipe, a flag or a file. The command line exits with status 2."""
+
+
+class TrainingError(Exception):
+    """A run that could not go on: it diverged, or the disk filled. Exit status 1."""
+
+
+class Stopped(BaseException):
+    """A signal ended the work, after a checkpoint was saved.
+
+    Like KeyboardInterrupt it passes through `except Exception`, so Ctrl-C ends a user's own sweep too.
+    """
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest one, or else the choices."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(wrong[:100].lower(), choices, n=1):
+        return f'did you mean "{nearest[0]}"?'
+    return f"choose from: {', '.join(choices)}" if choices else "there are none"

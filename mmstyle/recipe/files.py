@@ -1,0 +1,140 @@
+"""Finding recipe files, following `extends`, and laying `--set` over them."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from mmstyle._files import StrPath, reading
+from mmstyle.errors import UserError, suggest
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 16  # of `extends`, and of tables within tables
+
+Key = tuple[str, ...]
+Overrides = Mapping[str, Any] | Iterable[str]  # {"train.lr": 0.01} or ["train.lr=0.01"]
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A checkout keeps the recipes at its top; a wheel carries them inside the package.
+BUNDLED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
+SET = "--set"
+
+
+@attrs.frozen
+class Written:
+    """A recipe as the user wrote it: each key's last value, and the file or flag that gave it."""
+
+    path: Path
+    values: dict[Key, Any] = attrs.field(factory=dict)
+    origins: dict[Key, str] = attrs.field(factory=dict)
+
+    def overlaid(self, values: Mapping[Key, Any], origin: str) -> "Written":
+        return Written(self.path, self.values | dict(values), self.origins | dict.fromkeys(values, origin))
+
+    def origin(self, key: Key) -> str:
+        found = (origin for other, origin in reversed(self.origins.items()) if other[: len(key)] == key)
+        return next(found, shown(self.path))
+
+    def nested(self) -> dict[str, Any]:
+        """As tables. Where a value and a table share a key, the later one stands."""
+        root: dict[str, Any] = {}
+        for (*tables, last), value in self.values.items():
+            table = root
+            for name in tables:
+                if not isinstance(table.get(name), dict):
+                    table[name] = {}
+                table = table[name]
+            table[last] = value
+        return root
+
+
+def bundled_names() -> list[str]:
+    paths = (path.relative_to(BUNDLED) for path in BUNDLED.rglob("*.toml"))
+    return sorted(path.with_suffix("").as_posix() for path in paths if path.parts[0] != "base")
+
+
+def shown(path: Path) -> str:
+    """A short name for messages."""
+    if path.is_relative_to(BUNDLED):
+        return f"recipes/{path.relative_to(BUNDLED).as_posix()}"
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def locate(name: StrPath, beside: Path = Path()) -> Path:
+    """A file of the user's if there is one, else the bundled recipe of that name."""
+    written = Path(name).expanduser()
+    inner = written.as_posix().removeprefix("recipes/").removesuffix(".toml")
+    for path in (beside / written, BUNDLED / f"{inner}.toml"):
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+            return path.resolve()
+    raise UserError(f"{name}: no such recipe file or bundled recipe; {suggest(inner, bundled_names())}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with reading(path, "TOML"):
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path}: is over 1 MiB, the limit for a recipe")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def read(name: StrPath, overrides: Overrides = ()) -> Written:
+    chain = [locate(name)]
+    tables = [read_toml(chain[0])]
+    while (parent := tables[-1].pop("extends", None)) is not None:
+        here = shown(chain[-1])
+        if not isinstance(parent, str):
+            raise UserError(f"{here}: extends: expected the name of one recipe, not {parent!r:.80}")
+        try:
+            path = locate(parent, chain[-1].parent)
+        except UserError as error:
+            raise UserError(f"{here}: extends: {error}") from None
+        if path in chain:
+            raise UserError(f"{here}: extends itself, in a cycle: {' -> '.join(map(shown, [*chain, path]))}")
+        if len(chain) == MAX_DEPTH:
+            raise UserError(f"{shown(chain[0])}: extends goes more than {MAX_DEPTH} recipes deep")
+        chain.append(path)
+        tables.append(read_toml(path))
+
+    written = Written(chain[0])
+    for path, table in zip(reversed(chain), reversed(tables), strict=True):
+        written = written.overlaid(dict(flatten(table, shown(path))), shown(path))
+    return written.overlaid(parse_overrides(overrides), SET)
+
+
+def flatten(table: Mapping[str, Any], origin: str, prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
+    for name, value in table.items():
+        key = (*prefix, *name.split("."))
+        if len(key) > MAX_DEPTH:
+            raise UserError(f"{origin}: tables are nested more than {MAX_DEPTH} deep")
+        if isinstance(value, Mapping):
+            yield from flatten(value, origin, key)
+        else:
+            yield key, os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def parse_overrides(overrides: Overrides) -> dict[Key, Any]:
+    if not isinstance(overrides, Mapping):
+        pairs = [
+            split_setting(text, SET) for text in ([overrides] if isinstance(overrides, str) else overrides)
+        ]
+        overrides = {key: parse_value(value) for key, value in pairs}
+    return dict(flatten(overrides, SET))
+
+
+def split_setting(text: str, flag: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise UserError(f"{flag} {text}: expected KEY=VALUE, such as train.lr=0.001")
+    return key.strip(), value.strip()
+
+
+def parse_value(text: str) -> Any:
+    """TOML, or else a bare string."""
+    try:
+        parsed = tomllib.loads(f"value = {text}")
+    except (ValueError, RecursionError):
+        return text
+    return parsed["value"] if len(parsed) == 1 else text

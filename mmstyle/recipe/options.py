@@ -1,0 +1,132 @@
+"""Declaring a component's options, and turning a TOML table into them with strict types."""
+
+import math
+import os
+import typing
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar
+
+import attrs
+import cattrs
+
+from mmstyle.errors import suggest
+
+T = TypeVar("T")
+Validator = Callable[[Any, Any, Any], None]
+Problem = tuple[str, str]  # a key within the table, and what is wrong with it
+
+
+def option(default: T, low: float, high: float, check: Validator | None = None) -> T:
+    """A numeric field of a `Config`, held within [low, high]."""
+
+    def validate(config: Any, field: Any, value: float) -> None:
+        if not low <= value <= high:
+            raise ValueError(f"must be from {low} to {high}, not {value}")
+        if check:
+            check(config, field, value)
+
+    return attrs.field(default=default, validator=validate)
+
+
+def divides(other: str) -> Validator:
+    """A check that this option divides another, as attention heads must divide the width."""
+
+    def validate(config: Any, field: Any, value: int) -> None:
+        if getattr(config, other) % value:
+            raise ValueError(f"{value} does not divide {other} = {getattr(config, other)}")
+
+    return validate
+
+
+def data_root() -> Path:
+    return Path(os.environ.get("MMSTYLE_DATA") or "data").expanduser().resolve()
+
+
+def _path(value: Any, _: type) -> Path:
+    """Under the data root; or where the user stands, if only that exists."""
+    if not _scalar(value, str) or "\0" in value:
+        raise ValueError("expected a path")
+    written = Path(value).expanduser()
+    rooted = data_root() / written
+    return (written if os.path.exists(written) and not os.path.exists(rooted) else rooted).resolve()  # noqa: PTH110
+
+
+_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
+
+
+def _scalar(value: Any, kind: type) -> Any:
+    # cattrs would otherwise call the type: bool("false") is True, and int(2.9) is 2.
+    if type(value) is not kind and not (kind is float and type(value) is int and abs(value) < 2**63):
+        raise ValueError(f"expected {_NAMES[kind]}, not {value!r:.80}")
+    if kind is float and not math.isfinite(value):
+        raise ValueError(f"expected a finite number, not {value}")
+    return kind(value)
+
+
+def _choice(value: Any, kind: Any) -> Any:
+    choices = typing.get_args(kind)
+    if not any(value == choice and type(value) is type(choice) for choice in choices):
+        raise ValueError(f"{value!r:.80} is not allowed; {suggest(str(value), map(str, choices))}")
+    return value
+
+
+def _container(value: Any, kind: Any) -> Any:
+    # ... and "audio" would become a list of five letters.
+    table = typing.get_origin(kind) is dict
+    if not isinstance(value, dict if table else list | tuple):
+        raise ValueError(f"expected {'a table' if table else 'a list in [brackets]'}, not {value!r:.80}")
+    return _converter.get_structure_hook(kind)(value, kind)
+
+
+_converter = cattrs.Converter(detailed_validation=False, forbid_extra_keys=True)
+for _kind in _NAMES:
+    _converter.register_structure_hook(_kind, _scalar)
+_converter.register_structure_hook(Path, _path)
+_converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is Literal, _choice)
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    if typing.get_origin(kind) in (typing.Union, UnionType):  # TOML has no null, so `X | None` means X
+        kinds = [member for member in typing.get_args(kind) if member is not NoneType]
+        if len(kinds) == 1:
+            kind = kinds[0]
+    if typing.get_origin(kind) in (tuple, list, dict):
+        return _container(value, kind)
+    return _converter.structure(value, kind)
+
+
+def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list[Problem]]:
+    """Build `config` from `table`, and say everything that is wrong rather than the first thing."""
+    fields = attrs.fields_dict(attrs.resolve_types(typing.cast(Any, config)))
+    values, problems = {}, []
+    for key, value in table.items():
+        if key not in fields:
+            problems.append((key, f"unknown key; {suggest(key, fields)}"))
+            continue
+        try:
+            values[key] = _convert(value, fields[key].type or Any)
+        except (ValueError, TypeError, KeyError, cattrs.CattrsError) as error:
+            problems.append((key, str(error)))
+    required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
+    problems += [(name, "is required") for name in required if name not in table]
+    if not values.keys() >= set(required):
+        return None, problems
+    try:
+        with attrs.validators.disabled():  # they run below, one by one
+            built = config(**values)
+    except ValueError as error:
+        return None, [*problems, ("", str(error))]
+    for name, field in fields.items():
+        try:
+            if field.validator:
+                field.validator(built, field, getattr(built, name))
+        except (ValueError, TypeError) as error:
+            problems.append((name, str(error.args[0])))
+    return built, problems
+
+
+def unstructure(config: Any) -> dict[str, Any]:
+    """The table that gives `config` back, with every default filled in."""
+    return {key: value for key, value in _converter.unstructure(config).items() if value is not None}

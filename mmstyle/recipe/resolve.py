@@ -1,0 +1,147 @@
+"""From a recipe as written to typed options for each selected component."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import attrs
+import tomli_w
+
+from mmstyle.errors import UserError, suggest
+from mmstyle.recipe.files import SET, Key, Written, shown
+from mmstyle.recipe.options import structure, unstructure
+from mmstyle.recipe.tables import AUTO, DataConfig, TrainConfig, UseConfig
+from mmstyle.registry import Catalog, Entry
+
+T = TypeVar("T")
+Name = tuple[str, str]  # a kind and a component of it
+
+
+@attrs.frozen
+class Recipe:
+    """A checked recipe. `use` lacks the task and the reader until the data has settled them."""
+
+    written: Written
+    catalog: Catalog
+    train: TrainConfig
+    data: DataConfig
+    use: dict[str, str]
+    chosen: frozenset[Name] = frozenset()  # all that was selected, before fallbacks too
+    notes: tuple[str, ...] = ()  # the fallbacks taken
+
+    def entry(self, kind: str) -> Entry:
+        return self.catalog[kind][self.use[kind]]
+
+    def component(self, kind: str) -> Any:
+        return self.entry(kind).load()
+
+    def config(self, kind: str, name: str | None = None) -> Any:
+        name = name or self.use[kind]
+        check = _Check(self.written)
+        config = check.table((kind, name), self.catalog[kind][name].load().Config)
+        check.finish()
+        return config
+
+    def selecting(self, kind: str, name: str, note: str = "") -> "Recipe":
+        notes = (*self.notes, note) if note else self.notes
+        return attrs.evolve(
+            self, use=self.use | {kind: name}, chosen=self.chosen | {(kind, name)}, notes=notes
+        )
+
+    def tables(self) -> dict[str, Any]:
+        tables = {"use": dict(self.use), "train": unstructure(self.train), "data": unstructure(self.data)}
+        for kind, name in sorted(self.chosen):
+            if options := unstructure(self.config(kind, name)):
+                tables.setdefault(kind, {})[name] = options
+        return tables
+
+    def toml(self) -> str:
+        return "".join(f"# {note}\n" for note in self.notes) + tomli_w.dumps(self.tables())
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{shown(self.written.path)}: {message}")
+
+
+def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe:
+    """Check every key. A cell of a study is not `alone`: its `--set` may be meant for another cell."""
+    check = _Check(written)
+    for name, value in check.tables.items():
+        if name not in (known := ["use", "train", *catalog]):
+            nested = [f"{t}.{f.name}" for t, c in _COMMON.items() for f in attrs.fields(c)]
+            inside = next((f'did you mean "{key}"?' for key in nested if key.endswith(f".{name}")), None)
+            check.add((name,), f"unknown key; {inside or suggest(name, [*known, 'extends'])}")
+        elif not isinstance(value, dict):
+            hint = f'; did you mean "use.{name}"?' if name in catalog else ""
+            check.add((name,), f"expected a table, not {value!r:.80}{hint}")
+
+    use = {}
+    for kind, name in attrs.asdict(check.table(("use",), UseConfig)).items():
+        if name == AUTO:
+            use |= {kind: entry.name for entry in catalog[kind] if entry.default}
+        elif name in catalog[kind]:
+            use[kind] = name
+        else:
+            advice = suggest(name, (entry.name for entry in catalog[kind]))
+            check.add(("use", kind), f'unknown {kind} "{name}"; {advice} (Your own needs --plugin FILE.)')
+    train = check.table(("train",), TrainConfig)
+    readers = [name for name, value in check.at(("data",)).items() if isinstance(value, dict)]
+    data = check.table(("data",), DataConfig, without=readers)
+
+    # Tables of unselected components are checked too: a study may select them next.
+    for kind, registry in catalog.items():
+        names = readers if kind == "data" else list(check.at((kind,)))
+        for name in dict.fromkeys([*names, *([use[kind]] if kind in use else [])]):
+            if name not in registry:
+                check.add((kind, name), f"unknown {kind}; {suggest(name, (e.name for e in registry))}")
+            elif not isinstance(check.at((kind,)).get(name, {}), dict):
+                check.add((kind, name), "expected a table of options")
+            else:
+                check.table((kind, name), registry[name].load().Config)
+
+    recipe = Recipe(written, catalog, train, data, use, frozenset(use.items()))
+    if alone:
+        check.problems += unselected_settings([recipe])
+    check.finish()
+    return recipe
+
+
+def unselected_settings(recipes: list[Recipe]) -> list[str]:
+    """A `--set` on a component that none of `recipes` selects would be ignored, so it is an error."""
+    chosen = frozenset().union(*(recipe.chosen for recipe in recipes))
+    problems = {
+        f'{SET} {".".join(key)}: has no effect, since use.{key[0]} is not "{key[1]}"'
+        for recipe in recipes
+        for key, origin in recipe.written.origins.items()
+        if origin == SET and len(key) > 2 and key[0] in recipe.use
+        if key[1] in recipe.catalog[key[0]] and (key[0], key[1]) not in chosen
+    }
+    return sorted(problems)
+
+
+_COMMON = {"train": TrainConfig, "data": DataConfig}
+
+
+class _Check:
+    """Gathers the problems of one recipe, each with the file or flag that it came from."""
+
+    def __init__(self, written: Written) -> None:
+        self.written, self.tables = written, written.nested()
+        self.problems: list[str] = []
+
+    def at(self, key: Key) -> dict[str, Any]:
+        table = self.tables
+        for name in key:
+            table = table[name] if isinstance(table.get(name), dict) else {}
+        return table
+
+    def add(self, key: Key, problem: str) -> None:
+        self.problems.append(f"{self.written.origin(key)}: {'.'.join(key)}: {problem}")
+
+    def table(self, key: Key, config: type[T], without: Iterable[str] = ()) -> Any:
+        built, problems = structure({k: v for k, v in self.at(key).items() if k not in without}, config)
+        for name, problem in problems:
+            self.add((*key, name) if name else key, problem)
+        return built
+
+    def finish(self) -> None:
+        if self.problems:
+            raise UserError("\n".join(self.problems))

@@ -1,0 +1,67 @@
+"""The tables that every recipe shares: [use], [train] and the common keys of [data]."""
+
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from mmstyle.recipe.options import option
+
+AUTO = "auto"  # in [use]: the registry's default, or what the data calls for
+
+Group = Literal["backbone", "norm", "adapter", "fusion", "head"]
+
+
+@attrs.frozen
+class UseConfig:
+    model: str = AUTO
+    backbone: str = AUTO
+    normalizer: str = AUTO
+    fusion: str = AUTO
+    loop: str = AUTO
+    task: str = AUTO
+    data: str = AUTO
+
+
+def _rates(_: object, __: object, rates: dict[Group, float]) -> None:
+    if any(rate < 0 for rate in rates.values()):
+        raise ValueError("a learning rate cannot be negative")
+
+
+@attrs.frozen
+class TrainConfig:
+    epochs: int = option(20, 1, 1_000_000)
+    max_steps: int = option(0, 0, 10**12)  # 0: no limit
+    batch_size: int = option(32, 1, 1_000_000)  # clips an update, over all ranks
+    micro_batch_size: int = option(0, 0, 1_000_000)  # accumulate over pieces this large; 0: one piece
+    length_pool: int = option(16, 1, 1_000_000)  # batches sorted by length together; 1: plain shuffling
+    lr: float = option(1e-3, 0, 1e30)
+    group_lr: dict[Group, float] = attrs.field(factory=dict, validator=_rates)  # in place of `lr`
+    freeze: tuple[Group, ...] = ()
+    weight_decay: float = option(0.0, 0, 1000)
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    warmup: float = option(0.0, 0, 1)  # as a share of all steps
+    clip: float = option(1.0, 0, 1e30)  # the largest gradient norm; 0: no clipping
+    patience: int = option(0, 0, 1_000_000)  # 0: never stop early
+    seed: int = option(0, 0, 2**32 - 1)
+    evaluate_test: bool = True
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    cuda_graph: bool = False
+    threads: int = option(0, 0, 1024)  # 0: as many as torch would use
+    checkpoint_minutes: float = option(5.0, 0, 1e6)  # within an epoch; each epoch's end is saved anyway
+    tensorboard: bool = False
+
+
+def _distinct(_: object, __: object, names: tuple[str, ...] | None) -> None:
+    if names and "text" in names:
+        raise ValueError("lists the modalities besides text, which is always read")
+    if names and len(set(names)) < len(names):
+        raise ValueError("names a modality twice")
+
+
+@attrs.frozen
+class DataConfig:
+    path: Path | None = None
+    modalities: tuple[str, ...] | None = attrs.field(default=None, validator=_distinct)  # None: all
+    vectors: Path | None = None
+    origin: str = ""  # where to get the file; shown when it is missing
