@@ -1,0 +1,17 @@
+"""What a reader needs: examples and corpora, and safe access to the user's file."""
+
+from mmstyle._files import read_json, reading
+from mmstyle.data.arrays import corpus_from_arrays
+from mmstyle.data.corpus import Corpus, Example, split_named
+from mmstyle.data.source import Source, as_text
+
+__all__ = [
+    "Corpus",
+    "Example",
+    "Source",
+    "as_text",
+    "corpus_from_arrays",
+    "read_json",
+    "reading",
+    "split_named",
+]

@@ -1,0 +1,169 @@
+"""The arrays of mmstyle's own npz layout: checking them, and writing them from a user's data."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from loguru import logger
+
+from mmstyle._files import StrPath, new_file, replacing
+from mmstyle.data.corpus import Corpus, Example
+from mmstyle.data.source import as_text
+from mmstyle.errors import UserError
+
+_RESERVED = ("id", "text", "split", "speaker", "label", "label_names")
+
+
+def corpus_from_arrays(arrays: Mapping[str, np.ndarray]) -> Corpus:
+    """Key names may be in any letter case. A ValueError says what is wrong."""
+    keys = {key.lower(): key for key in arrays}
+    if len(keys) < len(arrays):
+        raise ValueError(
+            f'it has the key "{Counter(map(str.lower, arrays)).most_common(1)[0][0]}" in two spellings'
+        )
+
+    def get(name: str) -> np.ndarray:
+        array = arrays[keys[name]] if name in keys else None
+        if array is None or not np.ndim(array):
+            raise ValueError(f'it has no "{name}" array')
+        return array
+
+    def strings(name: str) -> list[str]:
+        if (array := get(name)).ndim != 1 or (name == "text" and array.dtype.kind not in "US"):
+            raise ValueError(f"{name} must be a list of strings, not {array.dtype} of shape {array.shape}")
+        return [as_text(value) for value in array.tolist()]
+
+    columns: dict[str, list[Any]] = {"text": strings("text")}
+    columns |= {name: strings(name) for name in ("id", "split", "speaker") if name in keys}
+    names = strings("label_names") if "label_names" in keys else []
+    if "label" in keys:
+        columns["label"], names = _labels(get("label"), names)
+    modalities = [key.removesuffix("_lengths") for key in keys if key.endswith("_lengths")]
+    modalities = [name for name in modalities if name not in _RESERVED]
+    columns |= {name: _clips(name, get(name), get(f"{name}_lengths")) for name in modalities}
+    for name in ("audio", "vision"):
+        if name in keys and name not in modalities:
+            raise ValueError(f'it has "{name}" but no "{name}_lengths" to cut that into clips')
+    if unused := [
+        k for k in keys if k not in (*_RESERVED, *modalities) and not k.endswith(("_lengths", "_names"))
+    ]:
+        logger.info(f"not read, having no NAME_lengths beside them: {', '.join(unused)}")
+
+    count = len(columns["text"])
+    for name, column in columns.items():
+        if len(column) != count:
+            raise ValueError(f"{name} has {len(column):,} rows, but text has {count:,}")
+    examples = []
+    for number in range(count):
+        row = {name: column[number] for name, column in columns.items()}
+        examples.append(
+            Example(
+                id=row.get("id", str(number + 1)),
+                words=row["text"].split(),
+                modalities={name: row[name] for name in modalities},
+                label=row.get("label"),
+                split=row.get("split") or None,
+                speaker=row.get("speaker") or None,
+            )
+        )
+    return Corpus(
+        examples, names, {name: strings(f"{name}_names") for name in modalities if f"{name}_names" in keys}
+    )
+
+
+def _labels(labels: np.ndarray, names: list[str]) -> tuple[list[Any], list[str]]:
+    if labels.ndim == 2 and labels.shape[1] == 1 and len(names) != 1:
+        labels = labels[:, 0]
+    if labels.ndim == 1 and labels.dtype.kind in "US":
+        classes = [as_text(label) or None for label in labels.tolist()]
+        return classes, names or sorted(set(filter(None, classes)))
+    if labels.dtype.kind not in "fiub" or labels.shape[1:] not in ((), (len(names),)):
+        raise ValueError(
+            f"label is {labels.dtype} of shape {labels.shape}, with {len(names)} label_names. Expected a number "
+            "a row; or a class index a row, with label_names; or a row of 0/1, with a name for each column"
+        )
+    if not names:
+        return labels.tolist(), names
+    allowed, decoded = range(2 if labels.ndim == 2 else len(names)), list[Any]()
+    for row, label in enumerate(labels, 1):
+        if np.isnan(label).any():
+            decoded.append(None)
+        elif not np.isin(label, allowed).all():
+            raise ValueError(
+                f"row {row}: the label {label} is outside the whole numbers from 0 to {allowed[-1]}"
+            )
+        else:
+            decoded.append(tuple(compress(names, label)) if labels.ndim == 2 else names[int(label)])
+    return decoded, names
+
+
+def _clips(name: str, frames: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    if frames.ndim != 2 or frames.dtype.kind not in "fiub":
+        raise ValueError(
+            f"{name} must be numbers of shape (all frames, width), not {frames.dtype} {frames.shape}"
+        )
+    if lengths.ndim != 1 or lengths.dtype.kind not in "fiu" or np.any((lengths < 0) | (lengths % 1 != 0)):
+        raise ValueError(f"{name}_lengths must be a whole number from 0 up for each clip")
+    if (total := lengths.sum(dtype=np.float64)) != len(frames):
+        raise ValueError(f"{name}_lengths add up to {total:,.0f}, but {name} has {len(frames):,} frames")
+    return np.split(frames, np.cumsum(lengths, dtype=np.int64)[:-1])
+
+
+def save_npz(
+    path: StrPath,
+    *,
+    text: Sequence[str],
+    label: Any = None,
+    split: Sequence[str] | None = None,
+    modalities: Mapping[str, Sequence[Any]] | None = None,
+    label_names: Sequence[str] | None = None,
+    id: Sequence[str] | None = None,
+    speaker: Sequence[str] | None = None,
+) -> Path:
+    """Check your own data, and write it as an npz that every command opens.
+
+    Each argument but `label_names` has an entry a clip. A modality's entries are unpadded arrays of shape
+    (steps, width), or (width,) for one vector a clip. An existing file is not overwritten.
+    """
+    given = {
+        "text": text,
+        "label": label,
+        "split": split,
+        "label_names": label_names,
+        "id": id,
+        "speaker": speaker,
+    }
+    try:
+        if (odd := next((i for i, line in enumerate(text) if not isinstance(line, str)), None)) is not None:
+            raise ValueError(f"row {odd + 1}: text must be a string")
+        arrays = {name: np.array(list(values)) for name, values in given.items() if values is not None}
+        if mixed := [name for name, array in arrays.items() if array.dtype == object]:
+            raise ValueError(f"{mixed[0]} mixes types, or holds None")
+        for name, clips in (modalities or {}).items():
+            if name.lower() in _RESERVED or name.endswith(("_lengths", "_names")):
+                raise ValueError(f'a modality may not be called "{name}"')
+            arrays[name], arrays[f"{name}_lengths"] = _concatenated(name, clips)
+        corpus = corpus_from_arrays(arrays)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{path}: was not written: {error}") from error
+    for warning in corpus.warnings():
+        logger.warning(warning)
+    target = new_file(path)
+    with replacing(target) as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
+    return target
+
+
+def _concatenated(name: str, clips: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+    frames = [np.atleast_2d(np.asarray(clip, np.float32)) for clip in clips]
+    width = next((clip.shape[-1] for clip in frames if clip.shape[-1]), 0)
+    for row, clip in enumerate(frames, 1):
+        if clip.size and clip.shape[1:] != (width,):
+            raise ValueError(f"row {row}: {name} has shape {clip.shape}, but earlier clips are {width} wide")
+    if not width:
+        raise ValueError(f"{name} has no features in any clip")
+    frames = [clip.reshape(-1, width) for clip in frames]
+    return np.concatenate(frames), np.array([len(clip) for clip in frames])

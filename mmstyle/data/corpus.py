@@ -1,0 +1,196 @@
+"""Clips as every reader yields them, whatever the layout."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+
+from mmstyle.contracts import LabelKind
+from mmstyle.errors import UserError
+
+MAX_WORDS = 10_000
+MAX_FRAMES = 1_000_000
+MAX_WIDTH = 100_000
+
+SPLITS = ("train", "valid", "test")
+_SPLIT_NAMES = {name: name for name in SPLITS} | {"training": "train", "testing": "test"}
+_SPLIT_NAMES |= dict.fromkeys(["dev", "val", "validation", "development"], "valid")
+
+Label = float | str | tuple[str, ...]  # a score, a class's name, or the names that apply
+
+
+def split_named(name: object) -> str | None:
+    """The split that a file means by `name`: "Dev" is "valid". None if it is no split's name."""
+    return _SPLIT_NAMES.get(str(name).strip().lower())
+
+
+def _frames(values: Any) -> np.ndarray:
+    # A copy, so that a padded file can be freed. What float32 cannot hold becomes inf, and is counted.
+    with np.errstate(over="ignore"):
+        return np.array(values, dtype=np.float32, order="C")
+
+
+def _modalities(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: _frames(arrays[name]) for name in sorted(arrays)}
+
+
+def _label(label: Any) -> Label | None:
+    if label is None or isinstance(label, str | tuple):
+        return label
+    return None if np.isnan(label) else float(label)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Example:
+    """One clip, without padding. It needs `words`, `vectors` or both."""
+
+    id: str
+    words: tuple[str, ...] | None = attrs.field(default=None, converter=attrs.converters.optional(tuple))
+    vectors: np.ndarray | None = attrs.field(default=None, converter=attrs.converters.optional(_frames))
+    modalities: dict[str, np.ndarray] = attrs.field(factory=dict, converter=_modalities)  # each [T, D]
+    label: Label | None = attrs.field(default=None, converter=_label)
+    split: str | None = None
+    speaker: str | None = None
+    line: int | None = None  # in a text file, for messages
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return self.modalities if self.vectors is None else {"text": self.vectors, **self.modalities}
+
+    @property
+    def length(self) -> int:
+        return len(self.words or ()) if self.vectors is None else len(self.vectors)
+
+
+class Corpus:
+    """Checked examples, and the facts that follow from them.
+
+    `label_names` orders the classes, and `columns` names each modality's features where the file does.
+    A ValueError says which clip is at fault; the caller adds the file's name.
+    """
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        label_names: Sequence[str] = (),
+        columns: dict[str, list[str]] | None = None,
+    ) -> None:
+        if not examples:
+            raise ValueError("it holds no clips")
+        if len(set(label_names)) < len(label_names):
+            raise ValueError(f"two classes share a name in {list(label_names)}")
+        self.examples, self.label_names, self.columns = list(examples), tuple(label_names), columns or {}
+        self.widths: dict[str, int] = {}  # "text" is among them if the file has word vectors
+        for row, example in enumerate(self.examples):
+            try:
+                self.examples[row] = self._checked(example)
+            except ValueError as error:
+                raise ValueError(f"{self.name(row)}: {error}") from None
+        if widthless := [name for name in examples[0].arrays() if name not in self.widths]:
+            raise ValueError(f"{widthless[0]} has no features in any clip")
+
+    def _checked(self, example: Example) -> Example:
+        first = self.examples[0]
+        if example.words is None and example.vectors is None:
+            raise ValueError("has neither words nor word vectors")
+        if example.arrays().keys() != first.arrays().keys():
+            raise ValueError(f"has {list(example.arrays())}, but the first clip has {list(first.arrays())}")
+        if "text" in example.modalities:
+            raise ValueError('a modality may not be called "text"')
+        if example.length > MAX_WORDS:
+            raise ValueError(f"has {example.length:,} words; the limit is {MAX_WORDS:,}")
+        for name, frames in example.arrays().items():
+            if frames.ndim != 2 and frames.size:
+                raise ValueError(f"{name} has shape {frames.shape}, not (steps, width)")
+            if frames.ndim != 2 or not frames.shape[1] or (not len(frames) and name in self.widths):
+                continue
+            steps, width = frames.shape
+            if steps > MAX_FRAMES or width > MAX_WIDTH:
+                raise ValueError(
+                    f"{name} is {steps:,} × {width:,}; the limit is {MAX_FRAMES:,} × {MAX_WIDTH:,}"
+                )
+            if self.widths.setdefault(name, width) != width:
+                raise ValueError(f"{name} is {width} wide, but {self.widths[name]} in earlier clips")
+        if example.split is None or example.split in SPLITS:
+            return example
+        if (split := split_named(example.split)) is None:
+            raise ValueError(f"its split is {example.split!r:.40}, not train, valid or test")
+        return attrs.evolve(example, split=split)
+
+    def name(self, row: int) -> str:
+        example = self.examples[row]
+        place = f"row {row + 1}" if example.line is None else f"line {example.line}"
+        return f'{place} (clip "{example.id:.80}")'
+
+    def rows(self, split: str) -> list[int]:
+        return [row for row, example in enumerate(self.examples) if example.split == split]
+
+    @property
+    def modalities(self) -> dict[str, int]:
+        return {name: self.widths[name] for name in self.examples[0].modalities}
+
+    @property
+    def has_words(self) -> bool:
+        return all(example.words is not None for example in self.examples)
+
+    @property
+    def label_kind(self) -> LabelKind | None:
+        label = next((example.label for example in self.examples if example.label is not None), None)
+        if label is None:
+            return None
+        return "class" if isinstance(label, str) else "multilabel" if isinstance(label, tuple) else "number"
+
+    def as_classes(self) -> "Corpus":
+        """Whole-number labels, read as the names of classes."""
+        examples, values = [], set()
+        for row, example in enumerate(self.examples):
+            if isinstance(example.label, float):
+                if not example.label.is_integer():
+                    raise UserError(f"{self.name(row)}: the label {example.label:g} is a score, not a class")
+                values.add(int(example.label))
+                example = attrs.evolve(example, label=str(int(example.label)))
+            examples.append(example)
+        return Corpus(examples, [str(value) for value in sorted(values)], self.columns)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the content, so that a copy or a moved file matches and an edited one does not."""
+        digest = hashlib.sha256(repr(list(map(str, self.label_names))).encode())
+        for example in self.examples:
+            shapes = {name: len(frames) for name, frames in example.arrays().items()}
+            words = " ".join(example.words or ())
+            digest.update(ascii(f"{example.id}|{example.split}|{example.label}|{words}|{shapes}").encode())
+            for frames in example.arrays().values():
+                digest.update(frames.tobytes())
+        return digest.hexdigest()
+
+    def non_finite(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for example in self.examples:
+            for name, frames in example.arrays().items():
+                counts[name] += frames.size - int(np.count_nonzero(np.isfinite(frames)))
+        return +counts
+
+    def empty(self) -> Counter[str]:
+        counts = Counter(name for e in self.examples for name, x in e.modalities.items() if not x.size)
+        counts["text"] = sum(example.length == 0 for example in self.examples)
+        return +counts
+
+    def shared(self, field: str) -> int:
+        """How many ids, or speakers, stand in more than one split."""
+        splits = defaultdict(set)
+        for example in self.examples:
+            splits[getattr(example, field)].add(example.split)
+        return sum(len(seen) > 1 for value, seen in splits.items() if value is not None)
+
+    def warnings(self) -> Iterator[str]:
+        for name, count in self.non_finite().items():
+            yield f"{name} has {count:,} non-finite values (NaN or inf): left out of the statistics, and replaced"
+        for name, count in self.empty().items():
+            yield f"{count:,} clips have empty {name}: kept, and masked"
+        for field in ("id", "speaker"):
+            if count := self.shared(field):
+                yield f"{count:,} {field}s are shared between splits, so scores may be too good"

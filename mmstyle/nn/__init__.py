@@ -1,0 +1,21 @@
+"""Blocks shared by the components. All of them ignore padding."""
+
+from mmstyle.nn.dropout import Dropout
+from mmstyle.nn.recurrent import Recurrent
+from mmstyle.nn.sequences import join, last_step, masked_mean, resample, to_words
+from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
+
+__all__ = [
+    "Attention",
+    "Dropout",
+    "Encoder",
+    "Projection",
+    "Recurrent",
+    "attention_bias",
+    "feed_forward",
+    "join",
+    "last_step",
+    "masked_mean",
+    "resample",
+    "to_words",
+]

@@ -1,0 +1,23 @@
+"""A recurrent encoder for masked sequences."""
+
+from torch import Tensor, nn
+
+from mmstyle.nn.dropout import Dropout
+
+
+class Recurrent(nn.Module):
+    """Reads a sequence forwards: [B, T, in_dim] -> [B, T, dim]. `last_step` gives its final state.
+
+    Padding comes after the real steps and cannot reach them, so nothing is packed. Packing would also
+    make a GPU wait for the lengths to reach the host.
+    """
+
+    def __init__(
+        self, in_dim: int, dim: int, dropout: float = 0.0, cell: type[nn.LSTM | nn.GRU] = nn.LSTM
+    ) -> None:
+        super().__init__()
+        self.dropout = Dropout(dropout)
+        self.rnn = cell(in_dim, dim, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.rnn(self.dropout(x))[0]

@@ -1,0 +1,52 @@
+"""Reading and reshaping masked sequences. No result depends on the other clips in the batch."""
+
+from collections.abc import Collection
+
+import torch
+from einops import rearrange, repeat
+from torch import Tensor
+
+from mmstyle.contracts import Stream, Streams
+
+
+def masked_mean(x: Tensor, mask: Tensor) -> Tensor:
+    """[B, T, D] -> [B, D]; zeros for a clip with no steps."""
+    real = mask[..., None]
+    return (x * real).sum(1) / real.sum(1).clamp(min=1)
+
+
+def last_step(x: Tensor, mask: Tensor) -> Tensor:
+    """[B, T, D] -> [B, D] at each clip's last real step; zeros for a clip with no steps."""
+    lengths = mask.sum(1)
+    index = repeat((lengths - 1).clamp(min=0), "b -> b 1 d", d=x.shape[-1])
+    return x.gather(1, index)[:, 0] * (lengths > 0)[:, None]
+
+
+def resample(stream: Stream, mask: Tensor) -> Tensor:
+    """Stretch or shrink each clip to as many steps as `mask` gives it: [B, S, D] -> [B, T, D].
+
+    A new step is the mean of the old ones that it covers, weighted by overlap. Equal lengths change nothing.
+    """
+    x = stream.values
+    old = rearrange(stream.mask.sum(1), "b -> b 1 1")
+    new = rearrange(mask.sum(1), "b -> b 1 1")
+    s = rearrange(torch.arange(x.shape[1], device=x.device), "s -> 1 1 s")
+    t = rearrange(torch.arange(mask.shape[1], device=x.device), "t -> 1 t 1")
+    # On a line of old·new units, old step s covers [s·new, (s+1)·new), and new step t likewise.
+    overlap = torch.minimum((s + 1) * new, (t + 1) * old) - torch.maximum(s * new, t * old)
+    weights = overlap.clamp(min=0) * mask[..., None] / old.clamp(min=1)  # [B, T, S]
+    return weights.to(x.dtype) @ x
+
+
+def to_words(others: Streams, mask: Tensor) -> list[Tensor]:
+    """Each modality with one step a word: [B, T, D]."""
+    return [resample(stream, mask) for stream in others.values()]
+
+
+def join(streams: Collection[Stream], max_steps: int) -> Stream:
+    """The streams side by side, at the length of each clip's longest but at most `max_steps`."""
+    masks = [stream.mask for stream in streams]
+    lengths = torch.stack([mask.sum(1) for mask in masks]).amax(0)
+    steps = min(max(mask.shape[1] for mask in masks), max_steps)
+    mask = torch.arange(steps, device=lengths.device) < lengths[:, None]
+    return Stream(torch.cat([resample(stream, mask) for stream in streams], dim=-1), mask)

@@ -1,0 +1,119 @@
+"""The transformer encoder of MulT and STT, with padding masked and its norms left open."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from mmstyle.contracts import NormFactory, NormSite
+from mmstyle.nn.dropout import Dropout
+
+
+class Projection(nn.Module):
+    """Features to the model's width: a bias-free map scaled by √d, plus sinusoidal positions."""
+
+    def __init__(self, in_dim: int, dim: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.dim = dim
+        self.dropout = Dropout(dropout)
+        self.linear = nn.Linear(in_dim, dim, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:  # [B, T, in_dim] -> [B, T, dim]
+        rates = torch.logspace(0, -4, (self.dim + 1) // 2, device=x.device)
+        angles = torch.arange(1, x.shape[1] + 1, device=x.device)[:, None] * rates
+        positions = torch.cat([angles.sin(), angles.cos()], dim=-1)[:, : self.dim]
+        return math.sqrt(self.dim) * self.linear(self.dropout(x)) + positions
+
+
+def attention_bias(mask: Tensor, causal: bool = False) -> Tensor:
+    """What to add to attention scores to hide padding, and the future if `causal`: [B, 1, T or 1, T]."""
+    visible = rearrange(mask, "b t -> b 1 1 t")
+    if causal:
+        steps = torch.arange(mask.shape[1], device=mask.device)
+        visible = visible & (steps[:, None] >= steps)
+    # Finite, in fp16 too, so that a clip with no real step gives no NaN.
+    return torch.where(visible, 0.0, -3e4)
+
+
+class Attention(nn.Module):
+    """Multi-head attention of `x` over itself, or over `source`."""
+
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = _linear(dim, 3 * dim)
+        self.out = _linear(dim, dim)
+
+    def forward(self, x: Tensor, bias: Tensor, source: Tensor | None = None) -> Tensor:
+        if source is None:
+            parts = self.qkv(x).chunk(3, dim=-1)
+        else:
+            weight, offset, dim = self.qkv.weight, self.qkv.bias, x.shape[-1]
+            keys_values = F.linear(source, weight[dim:], offset[dim:])
+            parts = (F.linear(x, weight[:dim], offset[:dim]), *keys_values.chunk(2, dim=-1))
+        q, k, v = (rearrange(part, "b t (h d) -> b h t d", h=self.heads) for part in parts)
+        mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=bias.to(q.dtype))
+        return self.out(rearrange(mixed, "b h t d -> b t (h d)"))
+
+
+def feed_forward(dim: int, dropout: float) -> nn.Module:
+    return nn.Sequential(_linear(dim, 4 * dim), nn.ReLU(), Dropout(dropout), _linear(4 * dim, dim))
+
+
+def _linear(in_dim: int, out_dim: int) -> nn.Linear:
+    linear = nn.Linear(in_dim, out_dim)
+    nn.init.xavier_uniform_(linear.weight)
+    nn.init.zeros_(linear.bias)
+    return linear
+
+
+class _PlainNorm(nn.Module):
+    def __init__(self, site: NormSite) -> None:
+        super().__init__()
+        self.norm = site.base_norm()
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        return self.norm(x)
+
+
+class _Block(nn.Module):
+    def __init__(self, site: NormSite, norm: NormFactory, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.attention_norm, self.attention = norm(site), Attention(site.dim, heads)
+        self.feed_forward_norm, self.feed_forward = norm(site), feed_forward(site.dim, dropout)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor, bias: Tensor) -> Tensor:
+        x = x + self.dropout(self.attention(self.attention_norm(x, style, mask), bias))
+        return x + self.dropout(self.feed_forward(self.feed_forward_norm(x, style, mask)))
+
+
+class Encoder(nn.Module):
+    """Pre-norm blocks, then a plain final norm. Style enters through the norms that `norm` builds."""
+
+    def __init__(
+        self,
+        dim: int,
+        layers: int,
+        heads: int,
+        dropout: float,
+        *,
+        causal: bool = False,
+        norm: NormFactory = _PlainNorm,
+        style_dim: int = 0,
+    ) -> None:
+        super().__init__()
+        self.causal = causal
+        self.dropout = Dropout(dropout)
+        sites = [NormSite(dim, style_dim, layer, layers, causal=causal) for layer in range(layers)]
+        self.blocks = nn.ModuleList(_Block(site, norm, heads, dropout) for site in sites)
+        self.norm = nn.LayerNorm(dim)
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:  # [B, T, dim]
+        bias = attention_bias(mask, self.causal)
+        x = self.dropout(x)
+        for block in self.blocks:
+            x = block(x, style, mask, bias)
+        return self.norm(x)

@@ -1,0 +1,5 @@
+"""Fused operations."""
+
+from mmstyle.ops.dispatch import sadlan
+
+__all__ = ["sadlan"]
