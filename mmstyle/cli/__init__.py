@@ -1,0 +1,33 @@
+"""The command line: results to stdout, logs to stderr, and a message in place of a traceback."""
+
+import os
+import sys
+from typing import Any
+
+from loguru import logger
+
+from mmstyle.cli.commands import app
+from mmstyle.cli.output import printable
+from mmstyle.errors import Stopped, TrainingError, UserError
+
+
+def _log(message: Any) -> None:
+    record = message.record
+    prefix = "" if record["level"].name == "INFO" else f"{record['level'].name.lower()}: "
+    print(prefix + printable(record["message"]), file=sys.stderr)
+
+
+def main() -> None:
+    logger.remove()
+    if os.environ.get("RANK", "0") == "0":
+        logger.add(_log, level="INFO")
+    logger.enable("mmstyle")
+    logger.enable("mmstyle_plugins")
+    try:
+        app(prog_name="mmstyle")
+    except Stopped as stop:
+        print(printable(str(stop)), file=sys.stderr)
+        sys.exit(128 + stop.signal)
+    except (UserError, TrainingError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,184 @@
+"""Each command parses its flags, calls its Python twin, and prints the result."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from loguru import logger
+from typer import Argument, Option
+
+import mmstyle
+from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Recipe = Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a bundled recipe's name.")]
+RunDir = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Data = Annotated[Path | None, Option("--data", help="A data file or folder, in place of the recipe's.")]
+Sets = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable.")
+]
+Seed = Annotated[int | None, Option("--seed", help="In place of train.seed.")]
+Device = Annotated[
+    str | None, Option("--device", help="cpu, cuda or cuda:N. By default CUDA, if there is any.")
+]
+Plugins = Annotated[list[Path] | None, Option("--plugin", help="A Python file with components. Repeatable.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        say(f"mmstyle {mmstyle.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train and compare style-conditioned language models. Start with: mmstyle run quickstart"""
+
+
+def _say_once(run: object) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        say_run(run)
+
+
+@app.command()
+def run(
+    recipe: Recipe,
+    data: Data = None,
+    sets: Sets = None,
+    seed: Seed = None,
+    out: Annotated[
+        Path | None, Option("--out", help="The run folder. By default a new one under runs/.")
+    ] = None,
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Train a recipe, pick its epoch on validation, and score it."""
+    _say_once(
+        mmstyle.run(
+            recipe,
+            data=data,
+            overrides=sets or (),
+            seed=seed,
+            out=out,
+            device=device,
+            plugins=plugins or (),
+            progress=True,
+        )
+    )
+
+
+@app.command()
+def resume(
+    run: RunDir,
+    data: Annotated[
+        Path | None, Option("--data", help="Where the same data is now, if it has moved.")
+    ] = None,
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Go on from a run's last checkpoint."""
+    _say_once(mmstyle.resume(run, data=data, device=device, plugins=plugins or (), progress=True))
+
+
+@app.command("eval")
+def evaluate(
+    run: RunDir,
+    data: Data = None,
+    split: Annotated[
+        str | None, Option("--split", help="One split. By default, those that the run scored.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        Option("--drop", metavar="MODALITY", help="Replace it by its training mean. Repeatable."),
+    ] = None,
+    shuffle: Annotated[
+        list[str] | None,
+        Option("--shuffle", metavar="MODALITY", help="Give each clip another's. Repeatable."),
+    ] = None,
+    as_json: Json = False,
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Score a finished run, on its own data or on other data."""
+    metrics = mmstyle.evaluate(
+        run,
+        data=data,
+        split=split,
+        drop=drop or (),
+        shuffle=shuffle or (),
+        device=device,
+        plugins=plugins or (),
+    )
+    (say_json if as_json else say_metrics)(metrics)
+
+
+@app.command()
+def predict(
+    run: RunDir,
+    data: Annotated[Path, Argument(metavar="INPUT", help="Data in any layout. It needs no labels.")],
+    out: Annotated[Path, Option("--out", help="The CSV file to write.")],
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write a finished run's prediction for each clip."""
+    rows = mmstyle.predict(run, data, out=out, device=device, plugins=plugins or ())
+    say(f"wrote {len(rows):,} predictions to {out}")
+
+
+@app.command()
+def check(
+    recipe: Recipe, data: Data = None, sets: Sets = None, device: Device = None, plugins: Plugins = None
+) -> None:
+    """Check a recipe and its data without training, and print it resolved."""
+    checked = mmstyle.check(recipe, data=data, overrides=sets or (), device=device, plugins=plugins or ())
+    say(checked.recipe)
+    for note in checked.notes:
+        logger.warning(note)
+    counts = checked.parameters
+    logger.info(
+        "ok" + (f": {counts['trainable']:,} of {counts['total']:,} parameters train" if counts else "")
+    )
+
+
+@app.command("list")
+def list_components(
+    kind: Annotated[
+        str | None, Argument(metavar="[KIND]", help="One registry, with its options; or recipes.")
+    ] = None,
+    as_json: Json = False,
+    plugins: Plugins = None,
+) -> None:
+    """Show the registered components and the bundled recipes."""
+    found = mmstyle.list_components(kind, plugins=plugins or ())
+    if as_json:
+        say_json(found)
+        return
+    for name, entries in found.items():
+        rows = []
+        for entry in entries:
+            options = ", ".join(f"{key} = {json.dumps(value)}" for key, value in entry["options"].items())
+            details = f"\n{options}" if kind and options else ""
+            rows.append([entry["name"], entry["provider"], entry["summary"] + details])
+        say_table([name, "provider", ""], rows)
+        say("")
+
+
+@app.command()
+def copy(
+    recipe: Recipe,
+    dest: Annotated[
+        str | None, Argument(metavar="[DEST]", help="A file or folder. By default, here.")
+    ] = None,
+) -> None:
+    """Write a recipe out as one file, to edit."""
+    say(mmstyle.copy(recipe, dest))

@@ -1,0 +1,90 @@
+"""The run folder: its files, its format and its lock."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from mmstyle._files import make_folder, read_json, reading, replacing, write
+from mmstyle.errors import UserError
+
+FORMAT = 1
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.recipe = path / "recipe.toml"
+        self.facts = path / "run.json"
+        self.history = path / "history.jsonl"
+        self.checkpoint = path / "checkpoint.pt"  # only while the run is unfinished
+        self.weights = path / "model.safetensors"
+        self.predictions = path / "predictions"
+        self.clips = path / "clips.json"
+        self.metrics = path / "metrics.json"  # written last, so its presence means "finished"
+
+    @property
+    def finished(self) -> bool:
+        return self.metrics.exists()
+
+    def require_unused(self) -> None:
+        if self.path.is_dir() and any(entry.name != _LOCK for entry in self.path.iterdir()):
+            resumable = self.facts.exists() and not self.finished
+            advice = f", or continue it with: mmstyle resume {self.path}" if resumable else ""
+            raise UserError(
+                f"{self.path}: already exists, and is never overwritten. Choose another --out{advice}"
+            )
+
+    def read_facts(self) -> dict[str, Any]:
+        if not self.facts.is_file():
+            cause = "it has no run.json" if self.path.is_dir() else "there is no such folder"
+            raise UserError(f"{self.path}: is not a run folder: {cause}")
+        facts = read_json(self.facts)
+        version = facts.get("format") if isinstance(facts, dict) else None
+        if type(version) is int and version > FORMAT:
+            raise UserError(
+                f"{self.facts}: has format {version}, newer than this mmstyle's {FORMAT}; upgrade mmstyle"
+            )
+        if version != FORMAT or not all(isinstance(facts.get(key), dict) for key in ("data", "components")):
+            raise UserError(f"{self.facts}: is damaged: it does not describe a run of format {FORMAT}")
+        return facts
+
+    def read_history(self) -> list[dict[str, Any]]:
+        with reading(self.history, "a history"):
+            return [json.loads(line) for line in self.history.read_text(encoding="utf-8").splitlines()]
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        write(self.history, "".join(json.dumps(line) + "\n" for line in history))
+
+    def save_checkpoint(self, state: dict[str, Any]) -> None:
+        with replacing(self.checkpoint) as file:
+            try:
+                torch.save(state, file)
+            except (
+                RuntimeError
+            ) as error:  # torch hides a full disk behind its own failure to close the archive
+                raise error.__context__ or error from None
+
+    def load_checkpoint(self) -> dict[str, Any]:
+        with reading(self.checkpoint, "a checkpoint"):
+            return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system holds the lock for the process, so a killed one leaves none behind."""
+    make_folder(folder)
+    lock = filelock.FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"{folder}: is in use: another process is already running there") from None
+    try:
+        yield
+    finally:
+        lock.release()

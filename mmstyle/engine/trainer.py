@@ -1,0 +1,198 @@
+"""Epochs: steps, validation, early stopping and checkpoints. What a step does is the loop's business."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+from loguru import logger
+from torch import Tensor, nn
+
+from mmstyle.contracts import Batch, Loop, LoopContext, Losses, Task
+from mmstyle.data.clips import Clips
+from mmstyle.data.loader import epoch_loader
+from mmstyle.engine.display import Display
+from mmstyle.engine.evaluation import infer
+from mmstyle.engine.folder import RunFolder
+from mmstyle.engine.graphs import Graphed
+from mmstyle.engine.signals import StopRequest
+from mmstyle.engine.steps import make_step
+from mmstyle.engine.update import Update, adamw, schedule
+from mmstyle.engine.weights import own_weights, restore, snapshot
+from mmstyle.engine.world import World
+from mmstyle.errors import Stopped, TrainingError
+from mmstyle.recipe import TrainConfig
+
+_GPU_READ_EVERY = 25  # steps between looks at the losses, since each look makes the host wait
+
+
+@attrs.define
+class Epoch:
+    """The epoch under way."""
+
+    loader: dict[str, Any] | None = None
+    steps: int = 0
+    seconds: float = 0.0
+    losses: dict[str, float] = attrs.field(factory=dict)  # summed over steps
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: nn.Module,
+        task: Task,
+        loop: Callable[[LoopContext], Loop],
+        train: TrainConfig,
+        world: World,
+    ) -> None:
+        self.model, self.task, self.train, self.world = model, task, train, world
+        self.updates: list[Update] = []
+        optimizer = partial(adamw, model=model, train=train, device=world.device)
+        self.loop = loop(LoopContext(model, task, train, optimizer, self._add_update))
+        self.take_step = Graphed(self.loop.step) if train.cuda_graph else self.loop.step
+        # With the weights and the updates, this is all that a checkpoint holds.
+        self.step = 0
+        self.epoch = Epoch()
+        self.history: list[dict[str, Any]] = []
+        self.best_epoch = 0
+        self.best_weights: dict[str, Tensor] = {}
+
+    def _add_update(self, optimizer: torch.optim.Optimizer, losses: Callable[[Batch], Losses]) -> Update:
+        self.updates.append(Update(optimizer, losses, self.train, self.world))
+        return self.updates[-1]
+
+    def fit(self, clips: Clips, valid: Clips, folder: RunFolder, bar: bool, resume_command: str) -> None:
+        """Train on from the folder's checkpoint, if any, and leave the model with its best weights."""
+        train = self.train
+        self.folder, self.resume_command = folder, resume_command
+        self.steps = min(train.epochs * math.ceil(len(clips) / train.batch_size), train.max_steps or 10**18)
+        if folder.checkpoint.exists():
+            self._restore()
+        board = folder.path / "tensorboard" if train.tensorboard and self.world.leads else None
+        display = Display(self.steps, self.task.monitor, bar and self.world.leads, board)
+        with StopRequest() as self.request, display:
+            while not self._done():
+                self._train_epoch(clips, display)
+                self._validate(valid)
+                self._save()
+                display.epoch(self.history[-1], best=self.best_epoch == len(self.history))
+                self._stop_on(max(self.world.gather(self.request.signal)))
+        restore(self.model, self.best_weights, folder.checkpoint)
+
+    def _done(self) -> bool:
+        if self.epoch.steps:  # resumed inside an epoch
+            return False
+        if 0 < self.train.patience <= len(self.history) - self.best_epoch:
+            logger.info(f"stopping early: validation has not improved for {self.train.patience} epochs")
+            return True
+        return self.step >= self.steps
+
+    def _train_epoch(self, clips: Clips, display: Display) -> None:
+        train, world, epoch, number = self.train, self.world, self.epoch, len(self.history) + 1
+        loader = epoch_loader(
+            clips.lengths(), train, number, partial(make_step, clips=clips, train=train, world=world)
+        )
+        if epoch.loader:
+            loader.load_state_dict(epoch.loader)
+        self.model.train()
+        unread: list[dict[str, Tensor]] = []
+        mark = saved = time.perf_counter()
+        for step in loader:
+            if self.step == self.steps:
+                break
+            # The random state is a function of the step, so a resumed run needs none saved.
+            world.seed(train.seed, 1 + self.step, world.rank)
+            for update in self.updates:
+                update.scale_rates(schedule(train, self.step, self.steps))
+            unread.append(self.take_step(step))
+            self.step += 1
+            display.step(number, self.step)
+            if len(unread) < (_GPU_READ_EVERY if world.device.type == "cuda" else 1):
+                continue
+            self._read(unread)
+            # The ranks must agree on when to save and stop, or one would wait for the others for ever.
+            due = time.perf_counter() - saved >= 60 * train.checkpoint_minutes
+            signals, dues = zip(*world.gather((self.request.signal, due)), strict=True)
+            if any(signals) or any(dues):
+                epoch.seconds += time.perf_counter() - mark
+                epoch.loader = loader.state_dict()
+                self._save()
+                self._stop_on(max(signals))
+                mark = saved = time.perf_counter()
+        self._read(unread)
+        epoch.seconds += time.perf_counter() - mark
+
+    def _read(self, unread: list[dict[str, Tensor]]) -> None:
+        """Bring the latest steps' losses to the host, and end the run if one is not finite."""
+        if not unread:
+            return
+        values = iter(
+            self.world.total(torch.stack([x for logged in unread for x in logged.values()])).tolist()
+        )
+        for step, logged in enumerate(unread, self.step - len(unread) + 1):
+            for name in logged:
+                if not math.isfinite(value := next(values)):
+                    raise _diverged(f'the loss "{name}" is non-finite ({value}) at step {step}')
+                self.epoch.losses[name] = self.epoch.losses.get(name, 0.0) + value
+        self.epoch.steps += len(unread)
+        unread.clear()
+
+    def _validate(self, valid: Clips) -> None:
+        assert valid.labels is not None
+        outputs = infer(self.model, valid, self.train, self.world)
+        if not np.isfinite(outputs).all():
+            raise _diverged(f"the predictions are non-finite after step {self.step}")
+        losses = {name: total / self.epoch.steps for name, total in self.epoch.losses.items()}
+        self.history.append(
+            {
+                "epoch": len(self.history) + 1,
+                "step": self.step,
+                "train_seconds": round(self.epoch.seconds, 4),
+                "loss": sum(losses.values()),
+                "losses": losses,
+                "valid": self.task.metrics(outputs, valid.labels),
+            }
+        )
+        self.epoch = Epoch()
+        pick = max if self.task.higher_is_better else min  # the earliest, in a tie
+        self.best_epoch = pick(self.history, key=lambda line: line["valid"][self.task.monitor])["epoch"]
+        if self.best_epoch == len(self.history):
+            self.best_weights = snapshot(self.model)
+
+    def _stop_on(self, signal: int) -> None:
+        if signal:
+            raise Stopped(
+                f"stopped and saved after step {self.step}. To go on: {self.resume_command}", signal
+            )
+
+    def _save(self) -> None:
+        if not self.world.leads:
+            return
+        state = {
+            "weights": own_weights(self.model),
+            "updates": [update.state_dict() for update in self.updates],
+            "step": self.step,
+            "epoch": attrs.asdict(self.epoch, recurse=False),
+            "history": self.history,
+            "best_epoch": self.best_epoch,
+            "best_weights": self.best_weights,
+        }
+        self.folder.save_checkpoint(state)
+        self.folder.write_history(self.history)
+
+    def _restore(self) -> None:
+        state = self.folder.load_checkpoint()
+        restore(self.model, state["weights"], self.folder.checkpoint)
+        for update, saved in zip(self.updates, state["updates"], strict=True):
+            update.load_state_dict(saved)
+        self.step, self.epoch, self.history = state["step"], Epoch(**state["epoch"]), state["history"]
+        self.best_epoch, self.best_weights = state["best_epoch"], state["best_weights"]
+        logger.info(f"resuming after step {self.step} of {self.steps}")
+
+
+def _diverged(cause: str) -> TrainingError:
+    return TrainingError(f"training diverged: {cause}. Try a lower train.lr")

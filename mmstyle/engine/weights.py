@@ -1,0 +1,41 @@
+"""The weights that a run saves, and their strict loading."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor, nn
+
+from mmstyle._files import reading, write
+from mmstyle.errors import UserError
+
+
+def own_weights(model: nn.Module) -> dict[str, Tensor]:
+    return dict(model.state_dict())
+
+
+def snapshot(model: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in own_weights(model).items()}
+
+
+def restore(model: nn.Module, weights: Mapping[str, Tensor], origin: Path) -> None:
+    """Anything but an exact fit is refused: the rest would be random numbers."""
+    wanted = own_weights(model)
+    shared = wanted.keys() & weights.keys()
+    faults = {
+        "missing": wanted.keys() - weights.keys(),
+        "unexpected": weights.keys() - wanted.keys(),
+        "of the wrong shape": {name for name in shared if wanted[name].shape != weights[name].shape},
+    }
+    if found := [f"{len(names)} {fault} (such as {min(names)})" for fault, names in faults.items() if names]:
+        raise UserError(f"{origin}: its weights do not fit the recipe's model: {'; '.join(found)}")
+    model.load_state_dict(weights, strict=False)
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    write(path, safetensors.torch.save(snapshot(model)))
+
+
+def load_weights(model: nn.Module, path: Path) -> None:
+    with reading(path, "weights"):
+        restore(model, safetensors.torch.load_file(path), path)

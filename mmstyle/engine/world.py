@@ -1,0 +1,113 @@
+"""Where a run computes: its device, its threads and, under torchrun, its ranks."""
+
+import os
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import attrs
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from mmstyle.errors import TrainingError, UserError
+
+T = TypeVar("T")
+_FAILURE = "mmstyle/failure"
+
+
+@attrs.frozen
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only this rank writes."""
+        return self.rank == 0
+
+    def total(self, tensor: torch.Tensor) -> torch.Tensor:
+        if self.size > 1:
+            dist.all_reduce(tensor)
+        return tensor
+
+    def gather(self, item: T) -> list[T]:
+        """Every rank's item, on every rank."""
+        items = [item] * self.size
+        if self.size > 1:
+            dist.all_gather_object(items, item)
+        return items
+
+    def seed(self, *keys: int) -> None:
+        """Put every generator in the state that `keys` name."""
+        seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+        random.seed(seed)
+        np.random.seed(seed)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def hardware(self) -> dict[str, Any]:
+        cuda = self.device.type == "cuda"
+        name = torch.cuda.get_device_name(self.device) if cuda else platform.processor() or platform.machine()
+        return {"device": self.device.type, "name": name, "system": platform.platform(), "ranks": self.size}
+
+
+def pick_device(name: str | None, local_rank: int = 0) -> torch.device:
+    name = (name or "auto").lower()
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if name == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (number.isdecimal() or name == "cuda"):
+        raise UserError(f'--device: "{name}" is not one of auto, cpu, cuda and cuda:N')
+    index = int(number or local_rank)
+    if index >= torch.cuda.device_count():
+        raise UserError(
+            f"--device: there is no cuda:{index}; torch sees {torch.cuda.device_count()} CUDA devices"
+        )
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def joined(device: str | None) -> Iterator[World]:
+    """This process's place among the ranks. If one of them fails, all end with its message."""
+    place = pick_device(device, int(os.environ.get("LOCAL_RANK", 0)))
+    if place.type == "cuda":
+        torch.cuda.set_device(place)
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if size == 1:
+        yield World(place)
+        return
+
+    store, _, _ = next(dist.rendezvous(os.environ.get("MMSTYLE_INIT_METHOD", "env://"), rank, size))
+    dist.init_process_group(
+        "nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size
+    )
+    try:
+        yield World(place, rank, size)
+    except Exception as error:
+        # The first to fail leaves its message. The others then fail on their broken connection to it.
+        ours = isinstance(error, UserError | TrainingError)
+        first = mine = f"rank {rank} failed: {type(error).__name__}: {error}"
+        with suppress(RuntimeError):  # the store may have gone with the rank that held it
+            first = store.compare_set(_FAILURE, "", mine).decode()
+        if first != mine and not ours:
+            raise TrainingError(first) from None
+        raise
+    finally:
+        dist.destroy_process_group()

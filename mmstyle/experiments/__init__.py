@@ -1,0 +1,1 @@
+"""From a recipe to objects, and the work behind each command."""

@@ -1,0 +1,220 @@
+"""`run` and `resume`: from a recipe to a finished run folder."""
+
+import os
+import platform
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from loguru import logger
+
+from mmstyle._files import StrPath, absolute, write, write_json
+from mmstyle.engine.evaluation import infer
+from mmstyle.engine.folder import FORMAT, RunFolder, locked
+from mmstyle.engine.trainer import Trainer
+from mmstyle.engine.weights import save_weights
+from mmstyle.engine.world import World, joined, threads
+from mmstyle.errors import TrainingError, UserError
+from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.opening import open_data
+from mmstyle.experiments.preparing import Prepared, check_setting, prepare, refuse_unselected, with_flags
+from mmstyle.experiments.trained import Run, prediction_rows, saved_recipe, write_predictions
+from mmstyle.recipe import files
+from mmstyle.recipe.files import Overrides
+from mmstyle.recipe.resolve import resolve
+from mmstyle.registry import discover, listed
+
+
+def run(
+    recipe: StrPath,
+    *,
+    data: StrPath | None = None,
+    overrides: Overrides = (),
+    seed: int | None = None,
+    out: StrPath | None = None,
+    device: str | None = None,
+    plugins: Iterable[object] = (),
+    progress: bool = False,
+) -> Run:
+    """Train a recipe, pick its epoch on validation, score it, and return the finished run."""
+    plugins = listed(plugins)
+    resolved = resolve(with_flags(files.read(recipe, overrides), data, seed), discover(plugins))
+    if out is not None:
+        RunFolder(absolute(out)).require_unused()
+    with joined(device) as world, threads(resolved.train.threads):
+        check_setting(resolved, world)
+        prepared = prepare(*open_data(resolved), world)
+        refuse_unselected([prepared.assembly.recipe])
+        trainer = _trainer(prepared, world)
+        # No rank gets past this gather before all have found the folder unused.
+        path = (
+            absolute(out)
+            if out is not None
+            else _default_path(resolved.written.path)
+            if world.leads
+            else Path()
+        )
+        folder = RunFolder(world.gather(path)[0])
+        with locked(folder.path) if world.leads else nullcontext():
+            if world.leads:
+                folder.require_unused()
+                write(folder.recipe, prepared.assembly.recipe.toml())
+                write_json(folder.facts, _facts(prepared, world))
+            world.gather(None)
+            _train(trainer, prepared, folder, plugins, progress)
+    return Run(folder.path, plugins=plugins, device=device)
+
+
+def resume(
+    run: StrPath,
+    *,
+    data: StrPath | None = None,
+    device: str | None = None,
+    plugins: Iterable[object] = (),
+    progress: bool = False,
+) -> Run:
+    """Go on from a run's last checkpoint. `data` says where the same data is now, if it has moved."""
+    folder, plugins = RunFolder(absolute(run)), listed(plugins)
+    facts = folder.read_facts()
+    if not folder.finished:
+        recipe = saved_recipe(folder, plugins, data)
+        with joined(device) as world, threads(recipe.train.threads):
+            with locked(folder.path) if world.leads else nullcontext():
+                check_setting(recipe, world)
+                prepared = prepare(*open_data(recipe), world)
+                now = data_facts(prepared)
+                for key, path in (("fingerprint", recipe.data.path), ("vectors", recipe.data.vectors)):
+                    if now[key] != facts["data"].get(key):
+                        raise UserError(
+                            f"{path}: the data has changed since {folder.path} began, so it cannot resume"
+                        )
+                if not world.gather(folder.finished)[0]:  # it may have finished while we took the lock
+                    _train(_trainer(prepared, world), prepared, folder, plugins, progress)
+    else:
+        logger.info(f"{folder.path} has already finished; there is nothing to resume")
+    return Run(folder.path, plugins=plugins, device=device)
+
+
+def _default_path(recipe: Path) -> Path:
+    """Claimed by making it, so that runs started in the same second get a folder each."""
+    stem = f"{recipe.stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    path, number = absolute("runs") / stem, 1
+    while True:
+        try:
+            path.mkdir(parents=True)
+            return path
+        except FileExistsError:
+            number += 1
+            path = path.with_name(f"{stem}-{number}")
+        except OSError as error:
+            raise UserError(f"{path}: cannot be made a folder: {error.strerror}; pass --out") from error
+
+
+def _trainer(prepared: Prepared, world: World) -> Trainer:
+    assembly = prepared.assembly
+    return Trainer(
+        assembly.model, assembly.task, builder(assembly.recipe, "loop"), assembly.recipe.train, world
+    )
+
+
+def data_facts(prepared: Prepared) -> dict[str, Any]:
+    return {
+        "fingerprint": prepared.corpus.fingerprint,
+        "vectors": prepared.features.text.fingerprint,
+        "clips": {name: len(clips) for name, clips in prepared.splits.items()},
+        "warnings": list(prepared.corpus.warnings()),
+    }
+
+
+def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
+    recipe = prepared.assembly.recipe
+    providers = {
+        f"{kind}.{name}": recipe.catalog[kind][name].provider for kind, name in sorted(recipe.chosen)
+    }
+    packages = {name: metadata.version(name) for name in ("mmstyle", "torch", "numpy")}
+    return {
+        "format": FORMAT,
+        "versions": packages | {"python": platform.python_version()},
+        "plugins": {provider.name: provider.version for provider in providers.values()},
+        "components": {component: provider.name for component, provider in providers.items()},
+        "notes": list(prepared.assembly.notes),
+        "data": data_facts(prepared),
+        "hardware": world.hardware(),
+    }
+
+
+def _train(
+    trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool
+) -> None:
+    recipe, counts = prepared.assembly.recipe, prepared.assembly.parameter_counts()
+    for note in prepared.assembly.notes:
+        logger.warning(note)
+    logger.info(", ".join(f"{kind} {name}" for kind, name in recipe.use.items()))
+    logger.info(
+        f"{', '.join(f'{len(clips):,} {name}' for name, clips in prepared.splits.items())} clips; "
+        f"{counts['trainable']:,} of {counts['total']:,} parameters train on {trainer.world.device}"
+    )
+    command = ["mmstyle", "resume", str(folder.path)]
+    command += [
+        word for p in plugins if isinstance(p, str | os.PathLike) for word in ("--plugin", str(absolute(p)))
+    ]
+    with _disk_faults(shlex.join(command)):
+        trainer.fit(prepared.splits["train"], prepared.splits["valid"], folder, progress, shlex.join(command))
+        _finish(trainer, prepared, folder)
+    trainer.world.gather(None)  # the other ranks return a finished run too
+
+
+@contextmanager
+def _disk_faults(resume_command: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if not error.filename:
+            raise
+        raise TrainingError(
+            f"{error.filename}: {error.strerror}. The last good checkpoint is still in place. "
+            f"When that is put right: {resume_command}"
+        ) from error
+
+
+def _finish(trainer: Trainer, prepared: Prepared, folder: RunFolder) -> None:
+    """Score the chosen weights. Test is read here for the first time."""
+    assembly, corpus = prepared.assembly, prepared.corpus
+    task, scored = assembly.task, {name: clips for name, clips in prepared.splits.items() if name != "train"}
+    outputs = {
+        name: infer(assembly.model, clips, trainer.train, trainer.world) for name, clips in scored.items()
+    }
+    if not trainer.world.leads:
+        return
+    folder.predictions.mkdir(exist_ok=True)
+    constant = task.baseline(np.asarray(prepared.splits["train"].labels))
+    metrics: dict[str, Any] = {}
+    baseline, records = {}, {}
+    for name, clips in scored.items():
+        if not np.isfinite(outputs[name]).all():
+            raise TrainingError(f"the {name} predictions are non-finite")
+        labels, examples = np.asarray(clips.labels), [corpus.examples[row] for row in corpus.rows(name)]
+        metrics[name] = task.metrics(outputs[name], labels)
+        baseline[name] = task.metrics(np.tile(constant, (len(labels), 1)), labels)
+        rows = prediction_rows(task, examples, outputs[name])
+        write_predictions(folder.predictions / f"{name}.csv", rows)
+        records[name] = {key: [row[key] for row in rows] for key in ("id", "label", "prediction")}
+        records[name]["words"] = [" ".join(example.words or ()) for example in examples]
+        records[name]["score"] = task.scores(outputs[name], labels).tolist()
+    monitor = {"monitor": task.monitor, "higher_is_better": task.higher_is_better}
+    write_json(folder.clips, monitor | {"label_kind": task.label_kind, "splits": records})
+    prepared.features.save(folder.path)
+    save_weights(assembly.model, folder.weights)
+    folder.write_history(trainer.history)
+    summary = {
+        "best_epoch": trainer.best_epoch,
+        "parameters": assembly.parameter_counts(),
+        "baseline": baseline,
+    }
+    write_json(folder.metrics, metrics | summary)
+    folder.checkpoint.unlink(missing_ok=True)
