@@ -1,0 +1,36 @@
+import attrs
+
+from mmstyle.contracts import Fusion, FusionContext, Stream, Streams, Tap
+from mmstyle.nn import Encoder, Projection, join, last_step
+from mmstyle.recipe import divides, option
+
+
+class StyleEncoder(Fusion):
+    """STT's style encoder: a transformer over the joined modalities, whose last state is the style."""
+
+    fallback = "none"
+
+    @attrs.frozen
+    class Config:
+        dim: int = option(40, 1, 8192)
+        layers: int = option(4, 1, 256)
+        heads: int = option(8, 1, 256, divides("dim"))
+        dropout: float = option(0.1, 0, 0.99)
+        input_dropout: float = option(0.0, 0, 0.99)  # on the features' entries
+        causal: bool = False
+        max_steps: int = option(128, 1, 100_000)  # longer clips are averaged down to this
+
+    @staticmethod
+    def style_dim(config: Config) -> int:
+        return config.dim
+
+    def __init__(self, config: Config, context: FusionContext) -> None:
+        super().__init__(config, context)
+        self.max_steps = config.max_steps
+        self.projection = Projection(sum(context.data.modalities.values()), config.dim, config.input_dropout)
+        self.encoder = Encoder(config.dim, config.layers, config.heads, config.dropout, causal=config.causal)
+
+    def before(self, text: Stream, others: Streams) -> Tap:
+        f_av, mask = join(others.values(), self.max_steps)  # [B, S, d_a + d_v]
+        states = self.encoder(self.projection(f_av), None, mask)
+        return Tap(text.values, style=last_step(states, mask))

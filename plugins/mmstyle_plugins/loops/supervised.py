@@ -1,0 +1,23 @@
+import attrs
+from torch import Tensor
+
+from mmstyle.contracts import Batch, LoopContext, Losses, Step
+
+
+class Supervised:
+    """One AdamW step on the task's loss, plus any losses that the fusion adds."""
+
+    @attrs.frozen
+    class Config:
+        pass
+
+    def __init__(self, config: Config, context: LoopContext) -> None:
+        self.model, self.task = context.model, context.task
+        self.update = context.update(context.optimizer(self.model.parameters()), self.losses)
+
+    def losses(self, batch: Batch) -> Losses:
+        output = self.model(batch)
+        return {"task": self.task.loss(output.values.float(), batch.label), **output.losses}
+
+    def step(self, step: Step) -> dict[str, Tensor]:
+        return self.update(step)

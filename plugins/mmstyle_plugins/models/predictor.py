@@ -1,0 +1,61 @@
+from collections.abc import Callable
+from typing import Literal
+
+import attrs
+from torch import Tensor, nn
+
+from mmstyle.contracts import Batch, FusionContext, ModelContext, Output, Stream
+from mmstyle.nn import Dropout, Recurrent, last_step, masked_mean
+from mmstyle.recipe import option
+
+_POOLS: dict[str | None, Callable[[Tensor, Tensor], Tensor]] = {  # [B, T, D] -> [B, D]
+    "gru": last_step,  # of the GRU's states
+    "last": last_step,
+    "mean": masked_mean,
+    "first": lambda x, mask: x[:, 0] * mask[:, :1],
+    None: lambda x, mask: x[:, 0, :0],
+}
+
+
+class Predictor(nn.Module):
+    """One prediction a clip: embed, fusion's first tap, backbone, pooling, fusion's second tap, head."""
+
+    @attrs.frozen
+    class Config:
+        pool: Literal["gru", "mean", "first", "last"] = "gru"
+        gru_dim: int = option(60, 1, 8192)
+        head_dim: int = option(60, 0, 8192)  # the head's hidden layer; 0: a linear head
+        dropout: float = option(0.1, 0, 0.99)
+
+    def __init__(self, config: Config, context: ModelContext) -> None:
+        super().__init__()
+        self.backbone = context.backbone()
+        dim = self.backbone.dim
+        self.pool = config.pool if context.reads_pooled else None
+        self.gru = Recurrent(dim, config.gru_dim, cell=nn.GRU) if self.pool == "gru" else nn.Identity()
+        pooled_dim = {None: 0, "gru": config.gru_dim}.get(self.pool, dim)
+        self.fusion = context.fusion(FusionContext(context.data, self.backbone.embed_dim, dim, pooled_dim))
+        hidden = [nn.Linear(self.fusion.out_dim, config.head_dim), nn.ReLU()] if config.head_dim else []
+        last = nn.Linear(config.head_dim or self.fusion.out_dim, context.outputs)
+        self.head = nn.Sequential(*hidden, Dropout(config.dropout), last)
+
+    def forward(self, batch: Batch) -> Output:
+        mask = batch.text.mask
+        before = self.fusion.before(Stream(self.backbone.embed(batch.text), mask), batch.others)
+        states: Tensor = self.backbone(before.values, before.style, mask)  # [B, T, dim]
+        pooled = _POOLS[self.pool](self.gru(states), mask)
+        after = self.fusion.after(pooled, Stream(states, mask), batch.others)
+        return Output(self.head(after.values), before.losses | after.losses)
+
+    def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
+        # Outer modules come first, so the innermost claim stands: a site's γ and β return to the backbone.
+        group_of = dict.fromkeys(self.parameters(), "head")
+        group_of |= dict.fromkeys(self.fusion.parameters(), "fusion")
+        group_of |= dict.fromkeys(self.backbone.parameters(), "backbone")
+        for module in self.backbone.modules():
+            if group := getattr(module, "parameter_group", None):
+                group_of |= dict.fromkeys(module.parameters(), group)
+        groups: dict[str, list[nn.Parameter]] = {}
+        for parameter, group in group_of.items():
+            groups.setdefault(group, []).append(parameter)
+        return groups

@@ -1,0 +1,38 @@
+import attrs
+from torch import Tensor, nn
+
+from mmstyle.contracts import NormSite
+from mmstyle.nn import masked_mean
+from mmstyle.recipe import option
+from mmstyle_plugins.normalizers._style_mlp import style_mlp
+
+
+class AdaIN(nn.Module):
+    """Adaptive instance normalization (Huang and Belongie, 2017): statistics over time, then style.
+
+    Each channel loses its own mean and variance within the clip, and takes those that the style gives.
+    """
+
+    needs_style = True
+    fallback = "layernorm"
+
+    @attrs.frozen
+    class Config:
+        hidden: int = option(0, 0, 8192)  # of the style MLP; 0: as wide as the style
+
+    def __init__(self, config: Config, site: NormSite) -> None:
+        super().__init__()
+        if site.causal:
+            raise ValueError(
+                "its statistics span the whole clip, which would leak the future at a causal site"
+            )
+        self.norm = site.base_norm()  # for its γ, β and ε
+        self.mlp = style_mlp(site, config.hidden)
+
+    def forward(self, x: Tensor, style: Tensor, mask: Tensor) -> Tensor:
+        x = x.to(self.norm.weight.dtype)  # under autocast, statistics stay in full precision
+        centred = x - masked_mean(x, mask)[:, None]  # all zero in a clip of one step
+        variance = masked_mean(centred.square(), mask)[:, None]  # [B, 1, D]
+        normed = centred * (variance + self.norm.eps).rsqrt() * self.norm.weight + self.norm.bias
+        scale, shift = self.mlp(style)[:, None].chunk(2, dim=-1)
+        return normed * (1 + scale) + shift

@@ -1,0 +1,19 @@
+import attrs
+from torch import Tensor, nn
+
+from mmstyle.contracts import NormSite
+
+
+class LayerNorm(nn.Module):
+    """The usual layer normalization (Ba et al., 2016). It ignores style."""
+
+    @attrs.frozen
+    class Config:
+        pass
+
+    def __init__(self, config: Config, site: NormSite) -> None:
+        super().__init__()
+        self.norm = site.base_norm()
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        return self.norm(x)

@@ -1,0 +1,41 @@
+from typing import Literal
+
+import attrs
+from torch import Tensor, nn
+
+from mmstyle.contracts import NormSite
+from mmstyle.ops import sadlan
+from mmstyle.recipe import option
+from mmstyle_plugins.normalizers._style_mlp import style_mlp
+
+
+class SAdLaN(nn.Module):
+    """Stepped adaptive layer normalization: style scales and shifts a LayerNorm, more so with depth.
+
+    y = (LN(x)·γ + β)·(1 + s·r) + b·r      (equation 2)
+    r = (i − 1)·ratio / N, at layer i of N  (equation 3)
+    """
+
+    needs_style = True
+    fallback = "layernorm"
+
+    @attrs.frozen
+    class Config:
+        ratio: float = option(0.3, -100, 100)
+        stepped: bool = True  # false: r = 1 at every layer
+        hidden: int = option(0, 0, 8192)  # of the style MLP; 0: as wide as the style
+        kernel: Literal["auto", "torch", "triton"] = "auto"
+
+    def __init__(self, config: Config, site: NormSite) -> None:
+        super().__init__()
+        self.r = site.layer * config.ratio / site.layers if config.stepped else 1.0
+        self.kernel = config.kernel
+        self.needs_style = self.r != 0
+        self.norm = site.base_norm()
+        self.mlp = style_mlp(site, config.hidden) if self.needs_style else None
+
+    def forward(self, x: Tensor, style: Tensor, mask: Tensor) -> Tensor:
+        if self.mlp is None:
+            return self.norm(x)
+        s, b = self.mlp(style).chunk(2, dim=-1)  # [B, D] each
+        return sadlan(x, self.norm.weight, self.norm.bias, s, b, self.r, self.norm.eps, self.kernel)
