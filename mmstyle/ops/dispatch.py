@@ -1,8 +1,22 @@
-"""The public op: checks its arguments and picks the path."""
+"""The public op: it checks its arguments and picks the path."""
 
+import functools
+import importlib.util
+import os
+
+import torch
+from loguru import logger
 from torch import Tensor
 
+from mmstyle.errors import UserError
+from mmstyle.ops.fused import sadlan_fused
 from mmstyle.ops.reference import sadlan_torch
+
+MAX_WIDTH = 16_384  # a row must fit in one program's registers
+FUSE_FROM = 1 << 22  # elements; below this, launching a Triton kernel costs more than it saves
+
+_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+_HAS_TRITON = importlib.util.find_spec("triton") is not None
 
 
 def sadlan(
@@ -15,4 +29,57 @@ def sadlan(
     eps: float = 1e-5,
     kernel: str = "auto",
 ) -> Tensor:
-    return sadlan_torch(x, weight, bias, scale, shift, strength, eps)
+    """(LayerNorm(x)·weight + bias)·(1 + strength·scale) + strength·shift, in the dtype of `x`.
+
+    `x` is [B, T, D], `weight` and `bias` are [D], and `scale` and `shift` are [B, D]. `kernel` is "torch",
+    "triton", or "auto", which takes Triton for large tensors on a GPU.
+    """
+    tensors = (x, weight, bias, scale, shift)
+    _check(tensors, kernel)
+    fuse = kernel == "triton"
+    if fuse and (obstacle := _obstacle(tensors)):
+        raise UserError(f'sadlan: kernel "triton" cannot run: {obstacle}. Use "auto" or "torch"')
+    if kernel == "auto":
+        fuse = x.is_cuda and x.numel() >= FUSE_FROM and not _obstacle(tensors)
+    if not torch.compiler.is_compiling():
+        _log_once(kernel, fuse, x.device.type)
+    return (sadlan_fused if fuse else sadlan_torch)(
+        x, weight, bias, scale, shift, float(strength), float(eps)
+    )
+
+
+def _check(tensors: tuple[Tensor, ...], kernel: str) -> None:
+    """Torch would broadcast a wrong shape, and the kernel would read past its end."""
+    if kernel not in ("auto", "torch", "triton"):
+        raise UserError(f'sadlan: kernel must be "auto", "torch" or "triton", not {kernel!r}')
+    x, weight, bias, scale, shift = tensors
+    if x.ndim != 3 or not (
+        weight.shape == bias.shape == x.shape[2:] and scale.shape == shift.shape == (x.shape[0], x.shape[2])
+    ):
+        shapes = ", ".join(str(list(tensor.shape)) for tensor in tensors)
+        raise UserError(f"sadlan: expected shapes [B, T, D], [D], [D], [B, D], [B, D], not {shapes}")
+    if any(tensor.device != x.device for tensor in tensors):
+        raise UserError(f"sadlan: its tensors are on several devices: {[str(t.device) for t in tensors]}")
+
+
+def _obstacle(tensors: tuple[Tensor, ...]) -> str | None:
+    x = tensors[0]
+    if not _HAS_TRITON:
+        return "triton is not installed"
+    if not x.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
+        return f"it needs a CUDA device, and x is on {x.device}"
+    if x.is_cuda and torch.cuda.get_device_capability(x.device)[0] < 8:
+        return "Triton needs a GPU of compute capability 8.0 or more"
+    if any(tensor.dtype not in _DTYPES for tensor in tensors):
+        return "it takes float32, float16 and bfloat16 only"
+    if x.shape[2] > MAX_WIDTH:
+        return f"the width is {x.shape[2]}, and its limit is {MAX_WIDTH}"
+    return None
+
+
+@functools.cache
+def _log_once(asked: str, fuse: bool, device: str) -> None:
+    rule = f"; on a GPU it fuses from {FUSE_FROM:,} elements" if asked == "auto" else ""
+    logger.info(
+        f'sadlan runs its {"triton" if fuse else "torch"} path on {device} (kernel = "{asked}"{rule})'
+    )

@@ -1,0 +1,45 @@
+"""The kernel as a torch operator, so that autograd, checkpointing and torch.compile can all see it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@torch.library.custom_op("mmstyle::sadlan", mutates_args=())
+def sadlan_fused(
+    x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, strength: float, eps: float
+) -> Tensor:
+    from mmstyle.ops import kernel  # only now: triton may not be installed
+
+    return kernel.forward(x, weight, bias, scale, shift, strength, eps)
+
+
+@torch.library.custom_op("mmstyle::sadlan_backward", mutates_args=())
+def _backward(
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    scale: Tensor,
+    shift: Tensor,
+    strength: float,
+    eps: float,
+) -> list[Tensor]:
+    from mmstyle.ops import kernel
+
+    return kernel.backward(dy, x, weight, bias, scale, shift, strength, eps)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:5])
+    ctx.numbers = inputs[5:]
+
+
+def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    return *_backward(dy, *ctx.saved_tensors, *ctx.numbers), None, None
+
+
+sadlan_fused.register_autograd(_gradients, setup_context=_save)
+sadlan_fused.register_fake(lambda x, *_: x.new_empty(x.shape))
+_backward.register_fake(lambda dy, *inputs: [tensor.new_empty(tensor.shape) for tensor in inputs[:5]])

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+# Before triton is first imported, which building an optimizer does.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the processes that tests start
+torch.set_num_threads(1)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Each test stands in an empty folder, with no data root and a cache of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MMSTYLE_DATA", raising=False)
+    monkeypatch.setenv("MMSTYLE_CACHE", str(tmp_path / "cache"))
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def log():
+    """The lines that the command line would print."""
+    from loguru import logger
+
+    lines = []
+    sink = logger.add(lambda message: lines.append(message.record["message"]))
+    logger.enable("")
+    yield lines
+    logger.remove(sink)
+    logger.disable("mmstyle")
+    logger.disable("mmstyle_plugins")
