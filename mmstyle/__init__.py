@@ -10,31 +10,47 @@ from mmstyle.errors import Stopped, TrainingError, UserError
 from mmstyle.hookspecs import hookimpl
 
 if TYPE_CHECKING:
+    from mmstyle.data.arrays import save_npz
     from mmstyle.experiments.browsing import copy, list_components
+    from mmstyle.experiments.fetching import fetch_data
+    from mmstyle.experiments.inspecting import inspect_data
     from mmstyle.experiments.preparing import check
+    from mmstyle.experiments.reporting import report
+    from mmstyle.experiments.studies.ablation import Study, ablate
     from mmstyle.experiments.trained import Run, evaluate, load, predict
     from mmstyle.experiments.training import resume, run
 
 __all__ = [
     "Run",
     "Stopped",
+    "Study",
     "TrainingError",
     "UserError",
+    "ablate",
     "check",
     "copy",
     "evaluate",
+    "fetch_data",
     "hookimpl",
+    "inspect_data",
     "list_components",
     "load",
     "predict",
+    "report",
     "resume",
     "run",
+    "save_npz",
 ]
 
 # Imported on first use, so that `import mmstyle` and `mmstyle --help` do not wait for torch.
 _LAZY = {
+    "data.arrays": ("save_npz",),
+    "experiments.fetching": ("fetch_data",),
+    "experiments.inspecting": ("inspect_data",),
     "experiments.browsing": ("copy", "list_components"),
     "experiments.preparing": ("check",),
+    "experiments.reporting": ("report",),
+    "experiments.studies.ablation": ("Study", "ablate"),
     "experiments.trained": ("Run", "evaluate", "load", "predict"),
     "experiments.training": ("resume", "run"),
 }

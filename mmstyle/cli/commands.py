@@ -10,24 +10,14 @@ from loguru import logger
 from typer import Argument, Option
 
 import mmstyle
+from mmstyle.cli import data as data_commands
+from mmstyle.cli import studies
+from mmstyle.cli.flags import Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
 from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-
-Recipe = Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a bundled recipe's name.")]
-RunDir = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-Data = Annotated[Path | None, Option("--data", help="A data file or folder, in place of the recipe's.")]
-Sets = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable.")
-]
-Seed = Annotated[int | None, Option("--seed", help="In place of train.seed.")]
-Device = Annotated[
-    str | None, Option("--device", help="cpu, cuda or cuda:N. By default CUDA, if there is any.")
-]
-Plugins = Annotated[list[Path] | None, Option("--plugin", help="A Python file with components. Repeatable.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _version(asked: bool) -> None:
@@ -182,3 +172,8 @@ def copy(
 ) -> None:
     """Write a recipe out as one file, to edit."""
     say(mmstyle.copy(recipe, dest))
+
+
+app.command()(studies.ablate)
+app.command()(studies.report)
+app.add_typer(data_commands.app, name="data")

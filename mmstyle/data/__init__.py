@@ -2,6 +2,7 @@
 
 from mmstyle._files import read_json, reading
 from mmstyle.data.arrays import corpus_from_arrays
+from mmstyle.data.cache import cached
 from mmstyle.data.corpus import Corpus, Example, split_named
 from mmstyle.data.source import Source, as_text
 
@@ -10,6 +11,7 @@ __all__ = [
     "Example",
     "Source",
     "as_text",
+    "cached",
     "corpus_from_arrays",
     "read_json",
     "reading",

@@ -1,6 +1,5 @@
 """All that is fitted to the training data besides the weights, and its use on any corpus."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 import attrs
@@ -14,6 +13,7 @@ from mmstyle.data.corpus import Corpus
 from mmstyle.data.standardize import Scaler
 from mmstyle.data.text import Text
 from mmstyle.errors import UserError, suggest
+from mmstyle.recipe.tables import DataConfig
 
 _FACTS, _ARRAYS, _WORDS = "features.json", "features.safetensors", "vocabulary.json"
 
@@ -26,28 +26,39 @@ class Features:
     columns: dict[str, list[str]]
 
     @classmethod
-    def fit(cls, corpus: Corpus, text: Text, modalities: Collection[str] | None) -> "Features":
-        for name in modalities or ():
-            if name not in corpus.modalities:
+    def fit(cls, corpus: Corpus, text: Text, data: DataConfig) -> "Features":
+        for key, wanted in (("modalities", data.modalities or ()), ("windows", data.windows)):
+            if unknown := [name for name in wanted if name not in corpus.modalities]:
                 raise UserError(
-                    f'data.modalities: the data has no "{name}"; {suggest(name, corpus.modalities)}'
+                    f'data.{key}: the data has no "{unknown[0]}"; {suggest(unknown[0], corpus.modalities)}'
                 )
-        widths = {n: w for n, w in corpus.modalities.items() if modalities is None or n in modalities}
         train = [corpus.examples[row] for row in corpus.rows("train")]
-        scalers = {name: Scaler.fit([e.modalities[name] for e in train], widths[name]) for name in widths}
-        lengths = [e.length if text.source == "file" else len(e.words or ()) for e in train]
-        aligned = all(
-            len(e.modalities[name]) in (0, n) for name in widths for e, n in zip(train, lengths, strict=True)
-        )
+        scalers = {
+            name: Scaler.fit(
+                [example.modalities[name] for example in train], width, data.windows.get(name, 0)
+            )
+            for name, width in corpus.modalities.items()
+            if data.modalities is None or name in data.modalities
+        }
         spec = DataSpec(
-            text.dim, text.vocabulary, widths, aligned, corpus.label_kind or "number", corpus.label_names
+            text.dim,
+            text.vocabulary,
+            {name: len(scaler.mean) for name, scaler in scalers.items()},
+            aligned=all(
+                not scaler.windows and len(example.modalities[name]) in (0, text.length(example))
+                for name, scaler in scalers.items()
+                for example in train
+            ),
+            label_kind=corpus.label_kind or "number",
+            label_names=corpus.label_names,
         )
         return cls(
-            spec, text, scalers, {name: corpus.columns[name] for name in widths if name in corpus.columns}
+            spec, text, scalers, {name: corpus.columns[name] for name in scalers if name in corpus.columns}
         )
 
     def encode(self, corpus: Corpus, vectors: Path | None) -> Clips:
-        for name, width in self.spec.modalities.items():
+        for name, scaler in self.scalers.items():
+            width = scaler.input_width
             if name not in corpus.modalities:
                 raise UserError(f"{name}: the run reads it, {width} wide, but here there is none")
             if corpus.modalities[name] != width:
@@ -64,7 +75,9 @@ class Features:
         return Clips(text.encode(corpus), text.table, others)
 
     def save(self, folder: Path) -> None:
-        arrays = {f"{name}.{k}": v for name, s in self.scalers.items() for k, v in attrs.asdict(s).items()}
+        arrays = {
+            f"{n}.{k}": np.asarray(v) for n, s in self.scalers.items() for k, v in attrs.asdict(s).items()
+        }
         if self.text.table is not None:
             arrays["text.table"] = self.text.table
         text = {"source": self.text.source, "fingerprint": self.text.fingerprint}
@@ -82,6 +95,7 @@ class Features:
                 dim=spec.text_dim, words=tuple(words), table=arrays.get("text.table"), **facts["text"]
             )
             scalers = {
-                name: Scaler(arrays[f"{name}.mean"], arrays[f"{name}.std"]) for name in spec.modalities
+                name: Scaler(arrays[f"{name}.mean"], arrays[f"{name}.std"], arrays[f"{name}.windows"].item())
+                for name in spec.modalities
             }
             return cls(spec, text, scalers, facts["columns"])

@@ -1,5 +1,6 @@
 """The file or folder that readers are asked about."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,13 @@ class Source:
             return b""
         with reading(self.path, "data"), self.path.open("rb") as file:
             return file.read(1 << 16)
+
+    @property
+    def fault(self) -> str | None:
+        """What a failed download leaves behind, said plainly."""
+        if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|\?xml)", self.head, re.IGNORECASE):
+            return "is an HTML page, not data"
+        return "is empty" if self.path.is_file() and not self.head.strip() else None
 
     @cached_property
     def pickle(self) -> Any:

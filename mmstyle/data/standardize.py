@@ -1,4 +1,4 @@
-"""Standardising a modality with the statistics of the training split."""
+"""Standardising a modality with the statistics of the training split, after windowing it if asked."""
 
 from collections.abc import Sequence
 
@@ -8,28 +8,42 @@ import numpy as np
 LIMIT = 10.0  # deviations: a column that barely moved in training must not explode on new input
 
 
+def moments(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and deviation over the finite frames of `parts`, in float64. NaN if it has none."""
+    with np.errstate(invalid="ignore"):
+        count = sum(np.isfinite(part).sum(0) for part in parts)
+        mean = sum(part.sum(0, dtype=np.float64, where=np.isfinite(part)) for part in parts) / np.asarray(
+            count
+        )
+        squares = sum(np.square(part - mean).sum(0, where=np.isfinite(part)) for part in parts)
+        return mean, np.sqrt(squares / np.asarray(count))
+
+
+def windowed(clip: np.ndarray, windows: int) -> np.ndarray:
+    """[T, D] -> [min(T, windows), 2·D]: the mean and deviation of each equal stretch. 0 changes nothing."""
+    if not windows:
+        return clip
+    parts = np.array_split(clip, min(windows, len(clip))) if len(clip) else []
+    return np.array([np.concatenate(moments([part])) for part in parts]).reshape(-1, 2 * clip.shape[1])
+
+
 @attrs.frozen(eq=False)
 class Scaler:
-    mean: np.ndarray  # [D]
-    std: np.ndarray  # [D]
+    mean: np.ndarray
+    std: np.ndarray
+    windows: int
 
     @classmethod
-    def fit(cls, clips: Sequence[np.ndarray], width: int) -> "Scaler":
-        """Over all finite frames, in float64, one clip in memory at a time."""
-        clips = [clip for clip in clips if clip.size]
-        count, total, squares = np.zeros((3, width))
-        for clip in clips:
-            finite = np.isfinite(clip)
-            count += finite.sum(0)
-            total += clip.sum(0, dtype=np.float64, where=finite)
-        mean = total / count.clip(min=1)
-        for clip in clips:
-            squares += np.square(clip - mean).sum(0, where=np.isfinite(clip))
-        std = np.sqrt(squares / count.clip(min=1))
-        constant = std <= 1e-7 * np.abs(mean)  # within float32's rounding
-        return cls(mean, np.where(constant, 1.0, std))
+    def fit(cls, clips: Sequence[np.ndarray], width: int, windows: int) -> "Scaler":
+        mean, std = moments([windowed(clip.reshape(-1, width), windows) for clip in clips])
+        varies = std > 1e-7 * np.abs(mean)  # by more than float32's rounding
+        return cls(np.nan_to_num(mean), np.where(varies, std, 1.0), windows)
+
+    @property
+    def input_width(self) -> int:
+        return len(self.mean) // (2 if self.windows else 1)
 
     def __call__(self, clip: np.ndarray) -> np.ndarray:
-        """[T, D] -> [T, D]. A non-finite value becomes the mean, which is 0."""
-        scores = (clip.reshape(-1, len(self.mean)) - self.mean) / self.std
+        """A non-finite value becomes the mean, which is 0."""
+        scores = (windowed(clip.reshape(-1, self.input_width), self.windows) - self.mean) / self.std
         return np.where(np.isfinite(scores), scores, 0).clip(-LIMIT, LIMIT).astype(np.float32)

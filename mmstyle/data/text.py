@@ -50,6 +50,9 @@ class Text:
     def vocabulary(self) -> int:
         return 1 + len(self.words) if self.source == "learned" else 0
 
+    def length(self, example: Example) -> int:
+        return example.length if self.source == "file" else len(example.words or ())
+
     def knowing(self, corpus: Corpus, vectors: Path | None) -> "Text":
         """With rows for the words of new input too. Only then is the vectors file needed again."""
         unseen = sorted(_count(corpus.examples).keys() - set(self.words)) if self.source == "vectors" else []

@@ -45,14 +45,20 @@ class RunFolder:
             cause = "it has no run.json" if self.path.is_dir() else "there is no such folder"
             raise UserError(f"{self.path}: is not a run folder: {cause}")
         facts = read_json(self.facts)
-        version = facts.get("format") if isinstance(facts, dict) else None
-        if type(version) is int and version > FORMAT:
-            raise UserError(
-                f"{self.facts}: has format {version}, newer than this mmstyle's {FORMAT}; upgrade mmstyle"
-            )
-        if version != FORMAT or not all(isinstance(facts.get(key), dict) for key in ("data", "components")):
-            raise UserError(f"{self.facts}: is damaged: it does not describe a run of format {FORMAT}")
+        require_format(facts, self.facts)
+        if not all(isinstance(facts.get(key), dict) for key in ("data", "components")):
+            raise UserError(f"{self.facts}: is damaged: it does not describe a run")
         return facts
+
+    def require_finished(self) -> None:
+        self.read_facts()
+        if not self.finished:
+            raise UserError(f"{self.path}: has not finished; continue it with: mmstyle resume {self.path}")
+
+    def discard_unborn(self) -> None:
+        """Clear what a run leaves if it is killed between making its folder and writing run.json."""
+        for path in (self.recipe, *self.path.glob(".*.partial")):
+            path.unlink(missing_ok=True)
 
     def read_history(self) -> list[dict[str, Any]]:
         with reading(self.history, "a history"):
@@ -73,6 +79,14 @@ class RunFolder:
     def load_checkpoint(self) -> dict[str, Any]:
         with reading(self.checkpoint, "a checkpoint"):
             return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+
+
+def require_format(facts: Any, path: Path) -> None:
+    version = facts.get("format") if isinstance(facts, dict) else None
+    if type(version) is int and version > FORMAT:
+        raise UserError(f"{path}: has format {version}, newer than this mmstyle's {FORMAT}; upgrade mmstyle")
+    if version != FORMAT:
+        raise UserError(f"{path}: is damaged: it states no known format")
 
 
 @contextmanager

@@ -17,6 +17,12 @@ class Assembly:
     sites: list[tuple[NormSite, nn.Module]]  # each normalizer in the model
 
     @property
+    def text_only(self) -> bool:
+        """Whether the fusion leaves both taps as they are."""
+        fusion = self.recipe.component("fusion")
+        return fusion.before is Fusion.before and fusion.after is Fusion.after
+
+    @property
     def notes(self) -> tuple[str, ...]:
         fusions = [module for module in self.model.modules() if isinstance(module, Fusion)]
         own = (f'fusion "{self.recipe.use["fusion"]}": {note}' for fusion in fusions for note in fusion.notes)

@@ -1,13 +1,13 @@
 """Finding the reader for a path, and the task for its labels."""
 
-import re
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from loguru import logger
 
-from mmstyle._files import reading
+from mmstyle._files import absolute, reading
 from mmstyle.contracts import LabelKind
 from mmstyle.data import Corpus, Source
 from mmstyle.data.labels import KIND_WORDS
@@ -37,11 +37,14 @@ def missing_data(recipe: Recipe) -> str | None:
     )
 
 
-def open_data(recipe: Recipe, path: Path | None = None) -> tuple[Recipe, Corpus]:
-    """The recipe's own data, or new input at `path` in any layout; and the recipe with its reader selected."""
+def open_data(recipe: Recipe, path: Path | None = None, insist: bool = False) -> tuple[Recipe, Corpus]:
+    """The recipe's own data, or new input at `path` in any layout; and the recipe with its reader selected.
+
+    With `insist`, a reader that the recipe names must read `path` too, as it must read the recipe's own data.
+    """
     if path is None and (message := missing_data(recipe)):
         raise recipe.error(message)
-    own, path = path is None, path or recipe.data.path
+    insist, path = insist or path is None, path or recipe.data.path
     if path is None:
         return recipe, recipe.component("data")(recipe.config("data"), None).read()
     if not path.exists():
@@ -50,7 +53,7 @@ def open_data(recipe: Recipe, path: Path | None = None) -> tuple[Recipe, Corpus]
     source = Source(path)
     named = None if generates(recipe) else recipe.use.get("data")
     with reading(path, "data"):
-        name = _pick_reader(recipe, source, named, insist=own)
+        name = _pick_reader(recipe, source, named, insist)
     recipe = recipe.selecting("data", name)
     with reading(path, f'the "{name}" layout'):
         corpus = recipe.component("data")(recipe.config("data"), source).read()
@@ -79,12 +82,8 @@ def _pick_reader(recipe: Recipe, source: Source, named: str | None, insist: bool
         return fitting[0]
     if named and insist:
         return named
-    if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml)", source.head, re.IGNORECASE):
-        raise UserError(
-            f"{source.path}: is an HTML page, not data. Its download probably failed; get it again"
-        )
-    if source.path.is_file() and not source.head.strip():
-        raise UserError(f"{source.path}: is empty")
+    if source.fault:
+        raise UserError(f"{source.path}: {source.fault}. If it was downloaded, get it again")
     layouts = "".join(
         f"\n  {name}: {(reader.__doc__ or '').partition(chr(10))[0]}"
         for name, reader in readers.items()
@@ -129,3 +128,10 @@ def about(path: Path | None) -> Iterator[None]:
         yield
     except UserError as error:
         raise UserError(f"{path or 'the generated data'}: {error}") from error
+
+
+def plugin_flags(plugins: list[object]) -> list[str]:
+    """How a command line names these plugins, as far as they are files."""
+    return [
+        word for p in plugins if isinstance(p, str | os.PathLike) for word in ("--plugin", str(absolute(p)))
+    ]

@@ -66,7 +66,7 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     with about(recipe.data.path):
         corpus = labelled_for(recipe, corpus)
         rows = _split_rows(corpus, train.evaluate_test)
-        features = Features.fit(corpus, Text.fit(corpus, recipe.data.vectors), recipe.data.modalities)
+        features = Features.fit(corpus, Text.fit(corpus, recipe.data.vectors), recipe.data)
     recipe = attrs.evolve(
         recipe,
         data=attrs.evolve(recipe.data, modalities=tuple(features.spec.modalities)),

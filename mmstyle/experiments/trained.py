@@ -115,9 +115,7 @@ class Run:
     def __init__(self, path: StrPath, *, plugins: Iterable[object] = (), device: str | None = None) -> None:
         self.path = absolute(path)
         self._folder, self._plugins, self._device = RunFolder(self.path), listed(plugins), device
-        self._folder.read_facts()
-        if not self._folder.finished:
-            raise UserError(f"{self.path}: has not finished; continue it with: mmstyle resume {self.path}")
+        self._folder.require_finished()
         self.metrics: dict[str, Any] = read_json(self._folder.metrics)
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """`run` and `resume`: from a recipe to a finished run folder."""
 
-import os
 import platform
 import shlex
 from collections.abc import Iterable, Iterator
@@ -21,7 +20,7 @@ from mmstyle.engine.weights import save_weights
 from mmstyle.engine.world import World, joined, threads
 from mmstyle.errors import TrainingError, UserError
 from mmstyle.experiments.assembly import builder
-from mmstyle.experiments.opening import open_data
+from mmstyle.experiments.opening import open_data, plugin_flags
 from mmstyle.experiments.preparing import Prepared, check_setting, prepare, refuse_unselected, with_flags
 from mmstyle.experiments.trained import Run, prediction_rows, saved_recipe, write_predictions
 from mmstyle.recipe import files
@@ -159,12 +158,9 @@ def _train(
         f"{', '.join(f'{len(clips):,} {name}' for name, clips in prepared.splits.items())} clips; "
         f"{counts['trainable']:,} of {counts['total']:,} parameters train on {trainer.world.device}"
     )
-    command = ["mmstyle", "resume", str(folder.path)]
-    command += [
-        word for p in plugins if isinstance(p, str | os.PathLike) for word in ("--plugin", str(absolute(p)))
-    ]
-    with _disk_faults(shlex.join(command)):
-        trainer.fit(prepared.splits["train"], prepared.splits["valid"], folder, progress, shlex.join(command))
+    command = shlex.join(["mmstyle", "resume", str(folder.path), *plugin_flags(plugins)])
+    with _disk_faults(command):
+        trainer.fit(prepared.splits["train"], prepared.splits["valid"], folder, progress, command)
         _finish(trainer, prepared, folder)
     trainer.world.gather(None)  # the other ranks return a finished run too
 

@@ -18,6 +18,9 @@ class Recurrent(nn.Module):
         super().__init__()
         self.dropout = Dropout(dropout)
         self.rnn = cell(in_dim, dim, batch_first=True)
+        # The second gate is the LSTM's forget gate and the GRU's update gate. Started half closed, as torch
+        # has it, a state keeps only the last few words.
+        nn.init.constant_(self.rnn.get_parameter("bias_hh_l0")[dim : 2 * dim], 2.0)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.rnn(self.dropout(x))[0]

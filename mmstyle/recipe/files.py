@@ -1,5 +1,6 @@
 """Finding recipe files, following `extends`, and laying `--set` over them."""
 
+import json
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +21,7 @@ Overrides = Mapping[str, Any] | Iterable[str]  # {"train.lr": 0.01} or ["train.l
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A checkout keeps the recipes at its top; a wheel carries them inside the package.
 BUNDLED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
-SET = "--set"
+SET, VARY, ROW = "--set", "--vary", "(a row)"  # how the origin of an override ends
 
 
 @attrs.frozen
@@ -80,8 +81,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
+def is_study(path: Path) -> bool:
+    return "rows" in read_toml(path)
+
+
 def read(name: StrPath, overrides: Overrides = ()) -> Written:
     chain = [locate(name)]
+    if is_study(chain[0]):
+        raise UserError(
+            f"{shown(chain[0])}: is a study, not a recipe; run it with: mmstyle ablate {name} --out DIR"
+        )
     tables = [read_toml(chain[0])]
     while (parent := tables[-1].pop("extends", None)) is not None:
         here = shown(chain[-1])
@@ -122,6 +131,17 @@ def parse_overrides(overrides: Overrides) -> dict[Key, Any]:
         ]
         overrides = {key: parse_value(value) for key, value in pairs}
     return dict(flatten(overrides, SET))
+
+
+def show_value(value: Any) -> str:
+    """As it would be typed after `KEY=`."""
+    if isinstance(value, str) and parse_value(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def settings_as_flags(settings: Mapping[Key, Any]) -> list[str]:
+    return [word for key, value in settings.items() for word in (SET, f"{'.'.join(key)}={show_value(value)}")]
 
 
 def split_setting(text: str, flag: str) -> tuple[str, str]:

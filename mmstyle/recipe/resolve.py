@@ -7,7 +7,7 @@ import attrs
 import tomli_w
 
 from mmstyle.errors import UserError, suggest
-from mmstyle.recipe.files import SET, Key, Written, shown
+from mmstyle.recipe.files import ROW, SET, VARY, Key, Written, shown
 from mmstyle.recipe.options import structure, unstructure
 from mmstyle.recipe.tables import AUTO, DataConfig, TrainConfig, UseConfig
 from mmstyle.registry import Catalog, Entry
@@ -83,7 +83,10 @@ def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe
             advice = suggest(name, (entry.name for entry in catalog[kind]))
             check.add(("use", kind), f'unknown {kind} "{name}"; {advice} (Your own needs --plugin FILE.)')
     train = check.table(("train",), TrainConfig)
-    readers = [name for name, value in check.at(("data",)).items() if isinstance(value, dict)]
+    common = attrs.fields_dict(DataConfig)
+    readers = [
+        name for name, value in check.at(("data",)).items() if isinstance(value, dict) and name not in common
+    ]
     data = check.table(("data",), DataConfig, without=readers)
 
     # Tables of unselected components are checked too: a study may select them next.
@@ -108,10 +111,10 @@ def unselected_settings(recipes: list[Recipe]) -> list[str]:
     """A `--set` on a component that none of `recipes` selects would be ignored, so it is an error."""
     chosen = frozenset().union(*(recipe.chosen for recipe in recipes))
     problems = {
-        f'{SET} {".".join(key)}: has no effect, since use.{key[0]} is not "{key[1]}"'
+        f'{origin}: {".".join(key)}: has no effect, since use.{key[0]} is not "{key[1]}"'
         for recipe in recipes
         for key, origin in recipe.written.origins.items()
-        if origin == SET and len(key) > 2 and key[0] in recipe.use
+        if origin.endswith((SET, VARY, ROW)) and len(key) > 2 and key[0] in recipe.use
         if key[1] in recipe.catalog[key[0]] and (key[0], key[1]) not in chosen
     }
     return sorted(problems)

@@ -1,7 +1,7 @@
 """The tables that every recipe shares: [use], [train] and the common keys of [data]."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
 
@@ -23,9 +23,9 @@ class UseConfig:
     data: str = AUTO
 
 
-def _rates(_: object, __: object, rates: dict[Group, float]) -> None:
-    if any(rate < 0 for rate in rates.values()):
-        raise ValueError("a learning rate cannot be negative")
+def _not_negative(_: object, __: object, table: dict[Any, float]) -> None:
+    if any(value < 0 for value in table.values()):
+        raise ValueError("cannot hold a negative number")
 
 
 @attrs.frozen
@@ -36,7 +36,7 @@ class TrainConfig:
     micro_batch_size: int = option(0, 0, 1_000_000)  # accumulate over pieces this large; 0: one piece
     length_pool: int = option(16, 1, 1_000_000)  # batches sorted by length together; 1: plain shuffling
     lr: float = option(1e-3, 0, 1e30)
-    group_lr: dict[Group, float] = attrs.field(factory=dict, validator=_rates)  # in place of `lr`
+    group_lr: dict[Group, float] = attrs.field(factory=dict, validator=_not_negative)  # in place of `lr`
     freeze: tuple[Group, ...] = ()
     weight_decay: float = option(0.0, 0, 1000)
     schedule: Literal["constant", "linear", "cosine"] = "constant"
@@ -63,5 +63,7 @@ def _distinct(_: object, __: object, names: tuple[str, ...] | None) -> None:
 class DataConfig:
     path: Path | None = None
     modalities: tuple[str, ...] | None = attrs.field(default=None, validator=_distinct)  # None: all
+    # For a modality: cut each clip into this many stretches, and keep the mean and deviation of each.
+    windows: dict[str, int] = attrs.field(factory=dict, validator=_not_negative)
     vectors: Path | None = None
     origin: str = ""  # where to get the file; shown when it is missing

@@ -13,8 +13,19 @@ def mmstyle_register(registry: Registries) -> None:
 
     registry.fusion.add("none", f"{here}.fusion.none:TextOnly", default=True)
     registry.fusion.add("style", f"{here}.fusion.style:StyleEncoder")
+    registry.fusion.add("early", f"{here}.fusion.early:Early")
+    registry.fusion.add("late", f"{here}.fusion.late:Late")
+    registry.fusion.add("tensor", f"{here}.fusion.tensor:TensorFusion")
+    registry.fusion.add("lowrank", f"{here}.fusion.lowrank:LowRank")
+    registry.fusion.add("crossmodal", f"{here}.fusion.crossmodal:Crossmodal")
+    registry.fusion.add("mag", f"{here}.fusion.mag:MAG")
+    registry.fusion.add("raven", f"{here}.fusion.raven:RAVEN")
+    registry.fusion.add("mctn", f"{here}.fusion.mctn:MCTN")
+    registry.fusion.add("rmfn", f"{here}.fusion.rmfn:RMFN")
 
     registry.backbones.add("transformer", f"{here}.backbones.transformer:Transformer", default=True)
+    registry.backbones.add("lstm", f"{here}.backbones.lstm:LSTM")
+    registry.backbones.add("identity", f"{here}.backbones.identity:Identity")
 
     registry.loops.add("supervised", f"{here}.loops.supervised:Supervised", default=True)
 
@@ -26,4 +37,9 @@ def mmstyle_register(registry: Registries) -> None:
 
     registry.data.add("npz", f"{here}.data.npz:Npz")
     registry.data.add("mult", f"{here}.data.mult:MulT")
+    registry.data.add("mmsa", f"{here}.data.mmsa:MMSA")
+    registry.data.add("mag", f"{here}.data.mag:MagBert")
+    registry.data.add("misa", f"{here}.data.misa:MISA")
+    registry.data.add("csd", f"{here}.data.csd:CSD")
+    registry.data.add("table", f"{here}.data.table:Table")
     registry.data.add("synthetic", f"{here}.data.synthetic:Synthetic")

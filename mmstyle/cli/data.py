@@ -1,0 +1,62 @@
+"""`mmstyle data ...`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import mmstyle
+from mmstyle.cli.flags import Json, Plugins, Sets
+from mmstyle.cli.output import say, say_json, say_table
+
+app = typer.Typer(no_args_is_help=True, help="Look into data, or download it.", rich_markup_mode=None)
+
+
+@app.command()
+def inspect(
+    path: Annotated[Path, Argument(metavar="PATH", help="A data file or folder.")],
+    sets: Sets = None,
+    as_json: Json = False,
+    plugins: Plugins = None,
+) -> None:
+    """Show a file's layout, sizes, labels and faults, and the command that trains on it."""
+    found = mmstyle.inspect_data(path, overrides=sets or (), plugins=plugins or ())
+    if as_json:
+        say_json(found)
+        return
+    say(
+        f"{found['path']}\nlayout: {found['layout']}, {'with' if found['raw_words'] else 'without'} raw words"
+    )
+    say(
+        f"clips: {found['clips']} ({', '.join(f'{name} {count}' for name, count in found['splits'].items())})\n"
+    )
+    say_table(
+        ["stream", "width", "shortest", "mean", "longest", "non-finite", "empty clips"],
+        [
+            [name, s["width"] or "words", *s["lengths"].values(), s["non_finite"], s["empty_clips"]]
+            for name, s in found["streams"].items()
+        ],
+    )
+    labels = found["labels"]
+    say(f"\nlabels: {labels['kind'] or 'none'}, {labels['missing']} missing")
+    if labels["counts"]:
+        say_table(["label", "clips"], list(labels["counts"].items())[:50])
+    say(f"\nshared between splits: {found['shared']['ids']} ids, {found['shared']['speakers']} speakers\n")
+    if found["command"]:
+        say(f"To train on it: {found['command']}")
+    else:
+        say(
+            "Training needs labels, and train and valid splits. This suits: mmstyle predict RUN PATH --out FILE.csv"
+        )
+
+
+@app.command()
+def fetch(
+    name: Annotated[
+        str, Argument(metavar="NAME", help="mosi, mosi-mmsa, mosei, mosei-mmsa, iemocap or yelp.")
+    ],
+    root: Annotated[Path | None, Option("--root", help="In place of $MMSTYLE_DATA, or ./data.")] = None,
+) -> None:
+    """Download a public copy of a corpus under the data root."""
+    say(mmstyle.fetch_data(name, root=root, progress=True))

@@ -1,0 +1,62 @@
+"""`mmstyle ablate` and `mmstyle report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mmstyle
+from mmstyle.cli.flags import Data, Device, Plugins, Sets
+from mmstyle.cli.output import say, say_table
+
+
+def ablate(
+    recipe: Annotated[str, Argument(metavar="RECIPE", help="A recipe, or a study file with named rows.")],
+    out: Annotated[Path, Option("--out", help="The study's folder. Name it again to go on.")],
+    vary: Annotated[
+        list[str] | None, Option("--vary", metavar="KEY=A,B,C", help="An axis of the grid. Repeatable.")
+    ] = None,
+    seeds: Annotated[
+        int | None, Option("--seeds", help="Seeds for each cell. By default the study file's, or 1.")
+    ] = None,
+    jobs: Annotated[int, Option("--jobs", help="Runs at once.")] = 1,
+    reference: Annotated[
+        str | None,
+        Option("--reference", metavar="CELL", help="By default the first text-only cell, or the first."),
+    ] = None,
+    data: Data = None,
+    sets: Sets = None,
+    seed: Annotated[int | None, Option("--seed", help="The first seed.")] = None,
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Train a grid of cells with several seeds, and compare them."""
+    study = mmstyle.ablate(
+        recipe,
+        out=out,
+        vary=vary or (),
+        seeds=seeds,
+        jobs=jobs,
+        reference=reference,
+        data=data,
+        overrides=sets or (),
+        seed=seed,
+        device=device,
+        plugins=plugins or (),
+    )
+    say_table(study.table.header, study.table.rows)
+    say("\n" + "\n".join(study.table.notes))
+    say(f"saved in {study.path}: results.csv, table.md, table.tex")
+    if study.failed:
+        causes = "".join(f"\n  {row['run']}: {row['note']}" for row in study.failed)
+        raise mmstyle.TrainingError(f"{len(study.failed)} of {len(study.results)} runs failed:{causes}")
+
+
+def report(
+    path: Annotated[Path, Argument(metavar="RUN_OR_ABLATION", help="A run's or a study's folder.")],
+    data: Annotated[Path | None, Option("--data", help="Where a run's data is now, if it has moved.")] = None,
+    device: Device = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write one self-contained HTML page into the folder."""
+    say(mmstyle.report(path, data=data, device=device, plugins=plugins or ()))

@@ -1,0 +1,31 @@
+"""Keeping the result of slow work on files, keyed by their content."""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from loguru import logger
+
+from mmstyle._files import sha256, write
+
+Arrays = dict[str, np.ndarray]
+
+
+def cached(work: str, inputs: Sequence[Path], compute: Callable[[], Arrays]) -> Arrays:
+    """`compute()`, from $MMSTYLE_CACHE if `work` has been done before on files with this very content."""
+    folder = Path(os.environ.get("MMSTYLE_CACHE") or "~/.cache/mmstyle").expanduser()
+    key = hashlib.sha256("".join(map(sha256, inputs)).encode()).hexdigest()[:32]
+    path = folder / f"{work}-{key}.safetensors"
+    with suppress(OSError, safetensors.SafetensorError):  # absent or damaged: do the work again
+        return safetensors.numpy.load_file(path)
+    arrays = compute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write(path, safetensors.numpy.save(arrays))
+    except OSError as error:
+        logger.warning(f"{path}: could not be cached: {error.strerror}")
+    return arrays

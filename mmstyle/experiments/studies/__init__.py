@@ -1,0 +1,1 @@
+"""Studies: many cells times several seeds, and the table that compares them."""

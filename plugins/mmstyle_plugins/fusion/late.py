@@ -1,0 +1,36 @@
+from typing import Literal
+
+import attrs
+import torch
+from torch import Tensor, nn
+
+from mmstyle.contracts import Fusion, FusionContext, Stream, Streams, Tap
+from mmstyle.nn import Dropout, Recurrent, last_step, masked_mean
+from mmstyle.recipe import option
+
+
+class Late(Fusion):
+    """Late fusion: an encoder for each modality, joined only before the head. With `lstm`, this is LF-LSTM."""
+
+    fallback = "none"
+
+    @attrs.frozen
+    class Config:
+        encoder: Literal["lstm", "mean"] = "lstm"  # the mean over time has no weights
+        dim: int = option(32, 1, 8192)  # of each LSTM
+        dropout: float = option(0.2, 0, 0.99)
+
+    def __init__(self, config: Config, context: FusionContext) -> None:
+        super().__init__(config, context)
+        widths, recurrent = context.data.modalities.values(), config.encoder == "lstm"
+        self.encoders = nn.ModuleList(
+            Recurrent(w, config.dim) if recurrent else nn.Identity() for w in widths
+        )
+        self.summarize = last_step if recurrent else masked_mean
+        self.dropout = Dropout(config.dropout)
+        self.out_dim = context.pooled_dim + (config.dim * len(widths) if recurrent else sum(widths))
+
+    def after(self, pooled: Tensor, text: Stream, others: Streams) -> Tap:
+        pairs = zip(self.encoders, others.values(), strict=True)
+        states = [self.summarize(encode(x), mask) for encode, (x, mask) in pairs]
+        return Tap(self.dropout(torch.cat([pooled, *states], dim=-1)))

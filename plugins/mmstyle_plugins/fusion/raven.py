@@ -1,0 +1,47 @@
+import attrs
+import torch
+from einops import rearrange, repeat
+from torch import nn
+
+from mmstyle.contracts import Fusion, FusionContext, Stream, Streams, Tap
+from mmstyle.nn import Recurrent, to_words
+from mmstyle.recipe import option
+from mmstyle_plugins.fusion._parts import limited_shift, resampling_notes
+
+
+class RAVEN(Fusion):
+    """RAVEN (Wang et al., 2019): LSTMs read the frames within each word, and shift that word's vector.
+
+    h_m = LSTM(frames),   w_m = σ(W_hm·[h_m; e]),   h = Σ_m w_m·W_m·h_m + b,   e' = e + α·h
+    """
+
+    fallback = "none"
+
+    @attrs.frozen
+    class Config:
+        dim: int = option(32, 1, 8192)  # of each LSTM
+        frames: int = option(4, 1, 1000)  # a word, where the data is not word-aligned
+        beta: float = option(1.0, 0, 1000)  # the largest ‖α·h‖/‖e‖
+        dropout: float = option(0.2, 0, 0.99)  # on the features' entries
+
+    def __init__(self, config: Config, context: FusionContext) -> None:
+        super().__init__(config, context)
+        self.notes = resampling_notes(context.data) or [
+            "the data has one frame a word, so each LSTM reads one step"
+        ]
+        self.frames, self.beta = 1 if context.data.aligned else config.frames, config.beta
+        widths = context.data.modalities.values()
+        self.lstms = nn.ModuleList(Recurrent(width, config.dim, config.dropout) for width in widths)
+        self.gates = nn.ModuleList(nn.Linear(config.dim + context.embed_dim, 1) for _ in widths)
+        self.maps = nn.ModuleList(nn.Linear(config.dim, context.embed_dim, bias=False) for _ in widths)
+        self.bias = nn.Parameter(torch.zeros(context.embed_dim))
+
+    def before(self, text: Stream, others: Streams) -> Tap:
+        e = text.values  # [B, T, D]
+        streams = to_words(others, repeat(text.mask, "b t -> b (t f)", f=self.frames))
+        h = self.bias.expand_as(e)
+        for lstm, gate, linear, stream in zip(self.lstms, self.gates, self.maps, streams, strict=True):
+            frames = rearrange(stream, "b (t f) d -> (b t) f d", f=self.frames)
+            h_m = rearrange(lstm(frames)[:, -1], "(b t) d -> b t d", b=len(e))
+            h = h + gate(torch.cat([h_m, e], dim=-1)).sigmoid() * linear(h_m)
+        return Tap(limited_shift(e, h, self.beta))
