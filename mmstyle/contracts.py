@@ -7,7 +7,7 @@ least 1, a clip may have no real step at all, and padded steps may hold any fini
 Declaring one of these classes as a base is optional, except for `Fusion`, whose taps have defaults.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import attrs
@@ -66,9 +66,13 @@ class NormSite:
     layers: int
     eps: float = 1e-5
     causal: bool = False  # if so, a step's output must not depend on later steps
+    loaded: tuple[Tensor, Tensor] | None = attrs.field(default=None, eq=False, repr=False)  # pretrained γ and β
 
     def base_norm(self) -> nn.LayerNorm:
-        return BaseNorm(self.dim, eps=self.eps)
+        norm = BaseNorm(self.dim, eps=self.eps)
+        if self.loaded:
+            norm.weight, norm.bias = (nn.Parameter(tensor.clone()) for tensor in self.loaded)
+        return norm
 
 
 class Normalizer(Protocol):
@@ -92,7 +96,26 @@ class BackboneContext:
     norm: NormFactory  # builds the recipe's normalizer for a site
 
 
+class Tokenizer(Protocol):
+    size: int  # the number of ids
+    fingerprint: str
+
+    def __call__(self, clips: Sequence[Sequence[str]]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each clip's words: [T] ids, and the [T] index of the word that each came from, or -1."""
+
+
+@attrs.frozen(eq=False)
+class PretrainedBase:
+    """Weights that a backbone loads by name. While they stay frozen, a run saves only their fingerprint."""
+
+    name: str
+    fingerprint: str
+    parameters: list[nn.Parameter]
+
+
 class Backbone(Protocol):
+    """A pretrained one also has `base`, a `PretrainedBase`, and a static `tokenizer(config) -> Tokenizer`."""
+
     embed_dim: int
     dim: int
 

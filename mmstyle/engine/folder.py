@@ -55,6 +55,20 @@ class RunFolder:
         if not self.finished:
             raise UserError(f"{self.path}: has not finished; continue it with: mmstyle resume {self.path}")
 
+    def require_same(self, inputs: dict[str, Any]) -> None:
+        """Refuse `data` or a `base` model other than those that the run began with."""
+        facts = self.read_facts()
+        for key, what in (("fingerprint", "data"), ("vectors", "vectors file")):
+            if "data" in inputs and inputs["data"][key] != facts["data"].get(key):
+                raise UserError(f"{self.path}: its {what} has changed since the run began")
+        then, now = facts.get("base") or {}, inputs["base"] or {}
+        for part in ("weights", "tokenizer"):
+            if then.get(part) != now.get(part):
+                raise UserError(
+                    f'{self.path}: was trained on the base model "{then.get("name")}", but "{now.get("name")}" '
+                    f"now gives a different one: the fingerprint of its {part} has changed"
+                )
+
     def discard_unborn(self) -> None:
         """Clear what a run leaves if it is killed between making its folder and writing run.json."""
         for path in (self.recipe, *self.path.glob(".*.partial")):

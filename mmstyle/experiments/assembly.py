@@ -5,7 +5,8 @@ from typing import Any
 import attrs
 from torch import nn
 
-from mmstyle.contracts import BackboneContext, DataSpec, Fusion, ModelContext, NormSite, Task
+from mmstyle.contracts import BackboneContext, DataSpec, Fusion, ModelContext, NormSite, Task, Tokenizer
+from mmstyle.engine.weights import bases
 from mmstyle.recipe.resolve import Recipe
 
 
@@ -28,12 +29,23 @@ class Assembly:
         own = (f'fusion "{self.recipe.use["fusion"]}": {note}' for fusion in fusions for note in fusion.notes)
         return (*self.recipe.notes, *own)
 
+    def base(self, tokenizer: Tokenizer | None) -> dict[str, str] | None:
+        """The pretrained model that a run depends on and does not hold."""
+        for base in bases(self.model):
+            return {"name": base.name, "weights": base.fingerprint, "tokenizer": getattr(tokenizer, "fingerprint", "")}
+        return None
+
     def parameter_counts(self) -> dict[str, int]:
         parameters = list(self.model.parameters())
         return {
             "total": sum(p.numel() for p in parameters),
             "trainable": sum(p.numel() for p in parameters if p.requires_grad),
         }
+
+
+def tokenizer_of(recipe: Recipe) -> Tokenizer | None:
+    backbone = recipe.component("backbone")
+    return backbone.tokenizer(recipe.config("backbone")) if hasattr(backbone, "tokenizer") else None
 
 
 def builder(recipe: Recipe, kind: str) -> Any:

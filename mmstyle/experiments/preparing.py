@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,11 +16,10 @@ from mmstyle.data.clips import Clips
 from mmstyle.data.corpus import SPLITS
 from mmstyle.data.features import Features
 from mmstyle.data.labels import encode_labels
-from mmstyle.data.text import Text
 from mmstyle.engine.evaluation import infer
 from mmstyle.engine.world import World, pick_device
 from mmstyle.errors import UserError
-from mmstyle.experiments.assembly import Assembly, assemble
+from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
 from mmstyle.experiments.opening import about, labelled_for, missing_data, open_data, with_task
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Overrides, Written
@@ -33,6 +33,17 @@ class Prepared:
     corpus: Corpus
     features: Features
     splits: dict[str, Clips]  # with labels; without test if the recipe says so
+
+    def inputs(self) -> dict[str, Any]:
+        """What run.json records of all that stays outside the run folder."""
+        text = self.features.text
+        data = {
+            "fingerprint": self.corpus.fingerprint,
+            "vectors": text.fingerprint if text.source == "vectors" else None,
+            "clips": {name: len(clips) for name, clips in self.splits.items()},
+            "warnings": list(self.corpus.warnings()),
+        }
+        return {"data": data, "base": self.assembly.base(text.tokenizer)}
 
 
 def with_flags(written: Written, data: StrPath | None, seed: int | None = None) -> Written:
@@ -62,11 +73,11 @@ def check_setting(recipe: Recipe, world: World) -> None:
 def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     """`recipe` and `corpus` are as `open_data` gives them."""
     train = recipe.train
-    recipe = with_task(recipe, corpus.label_kind or "number")
+    recipe, tokenizer = with_task(recipe, corpus.label_kind or "number"), tokenizer_of(recipe)
     with about(recipe.data.path):
         corpus = labelled_for(recipe, corpus)
         rows = _split_rows(corpus, train.evaluate_test)
-        features = Features.fit(corpus, Text.fit(corpus, recipe.data.vectors), recipe.data)
+        features, clips = Features.fit(corpus, recipe.data, tokenizer)
     recipe = attrs.evolve(
         recipe,
         data=attrs.evolve(recipe.data, modalities=tuple(features.spec.modalities)),
@@ -84,7 +95,6 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     with about(recipe.data.path):
         limits = getattr(assembly.task, "label_range", None)
         labels = {name: encode_labels(corpus, rows[name], features.spec, limits) for name in rows}
-        clips = features.encode(corpus, recipe.data.vectors)
     if features.spec.label_kind == "number" and set(np.unique(labels["train"])) <= set(range(100)):
         logger.warning(
             "the labels are all whole numbers from 0 up. If they are classes, say so with use.task"

@@ -19,7 +19,7 @@ from mmstyle.engine.folder import RunFolder
 from mmstyle.engine.weights import load_weights
 from mmstyle.engine.world import World, pick_device, threads
 from mmstyle.errors import UserError, suggest
-from mmstyle.experiments.assembly import Assembly, assemble
+from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
 from mmstyle.experiments.opening import about, labelled_for, open_data
 from mmstyle.experiments.preparing import with_flags
 from mmstyle.recipe import files
@@ -62,8 +62,10 @@ class Trained:
     def __init__(self, folder: RunFolder, plugins: Iterable[object], device: str | None) -> None:
         self.folder, self.world = folder, World(pick_device(device))
         self.recipe = saved_recipe(folder, plugins)
-        self.features = Features.load(folder.path)
+        tokenizer = tokenizer_of(self.recipe)
+        self.features = Features.load(folder.path, tokenizer)
         self.assembly: Assembly = assemble(self.recipe, self.features.spec)
+        folder.require_same({"base": self.assembly.base(tokenizer)})
         load_weights(self.assembly.model, folder.weights)
         self.assembly.model.to(self.world.device).eval()
 

@@ -79,19 +79,14 @@ def resume(
 ) -> Run:
     """Go on from a run's last checkpoint. `data` says where the same data is now, if it has moved."""
     folder, plugins = RunFolder(absolute(run)), listed(plugins)
-    facts = folder.read_facts()
+    folder.read_facts()
     if not folder.finished:
         recipe = saved_recipe(folder, plugins, data)
         with joined(device) as world, threads(recipe.train.threads):
             with locked(folder.path) if world.leads else nullcontext():
                 check_setting(recipe, world)
                 prepared = prepare(*open_data(recipe), world)
-                now = data_facts(prepared)
-                for key, path in (("fingerprint", recipe.data.path), ("vectors", recipe.data.vectors)):
-                    if now[key] != facts["data"].get(key):
-                        raise UserError(
-                            f"{path}: the data has changed since {folder.path} began, so it cannot resume"
-                        )
+                folder.require_same(prepared.inputs())
                 if not world.gather(folder.finished)[0]:  # it may have finished while we took the lock
                     _train(_trainer(prepared, world), prepared, folder, plugins, progress)
     else:
@@ -121,15 +116,6 @@ def _trainer(prepared: Prepared, world: World) -> Trainer:
     )
 
 
-def data_facts(prepared: Prepared) -> dict[str, Any]:
-    return {
-        "fingerprint": prepared.corpus.fingerprint,
-        "vectors": prepared.features.text.fingerprint,
-        "clips": {name: len(clips) for name, clips in prepared.splits.items()},
-        "warnings": list(prepared.corpus.warnings()),
-    }
-
-
 def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
     recipe = prepared.assembly.recipe
     providers = {
@@ -142,7 +128,7 @@ def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
         "plugins": {provider.name: provider.version for provider in providers.values()},
         "components": {component: provider.name for component, provider in providers.items()},
         "notes": list(prepared.assembly.notes),
-        "data": data_facts(prepared),
+        **prepared.inputs(),
         "hardware": world.hardware(),
     }
 

@@ -26,6 +26,7 @@ def mmstyle_register(registry: Registries) -> None:
     registry.backbones.add("transformer", f"{here}.backbones.transformer:Transformer", default=True)
     registry.backbones.add("lstm", f"{here}.backbones.lstm:LSTM")
     registry.backbones.add("identity", f"{here}.backbones.identity:Identity")
+    registry.backbones.add("pretrained", f"{here}.backbones.pretrained:Pretrained")
 
     registry.loops.add("supervised", f"{here}.loops.supervised:Supervised", default=True)
 

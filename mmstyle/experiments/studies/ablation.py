@@ -25,7 +25,6 @@ from mmstyle.experiments.studies.export import write_tables
 from mmstyle.experiments.studies.plan import MAX_RUNS, Cell, Vary, plan_study
 from mmstyle.experiments.studies.results import MANIFEST, Results
 from mmstyle.experiments.studies.worker import Worker
-from mmstyle.experiments.training import data_facts
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Overrides
 from mmstyle.recipe.resolve import Recipe, resolve
@@ -49,7 +48,7 @@ class Study:
 class Vetted:
     cell: Cell
     recipe: Recipe  # as it will be saved
-    data: dict[str, Any]
+    inputs: dict[str, Any]
     notes: tuple[str, ...]
     text_only: bool
 
@@ -159,7 +158,7 @@ def _vet(cells: list[Cell], catalog: Catalog, world: World, share: int) -> list[
                 continue
             assembly = prepared.assembly
             vetted.append(
-                Vetted(cell, assembly.recipe, data_facts(prepared), assembly.notes, assembly.text_only)
+                Vetted(cell, assembly.recipe, prepared.inputs(), assembly.notes, assembly.text_only)
             )
     if problems:
         raise UserError("\n".join(f"{message} [in the cell {name}]" for message, name in problems.items()))
@@ -172,7 +171,7 @@ def _job(vetted: Vetted, seed: int, study: Path) -> dict[str, Any] | None:
     cell = study / vetted.cell.folder
     folder, path = RunFolder(cell / f"seed-{seed}"), vetted.recipe.data.path
     if folder.facts.exists():
-        facts = folder.read_facts()["data"]
+        folder.require_same(vetted.inputs)
         then = dict(files.flatten(files.read_toml(folder.recipe), ""))
         now = dict(files.flatten(vetted.recipe.tables(), ""))
         # The data is known by its content and not its place.
@@ -187,8 +186,6 @@ def _job(vetted: Vetted, seed: int, study: Path) -> dict[str, Any] | None:
         changed = sorted(
             ".".join(k) for k in keys if files.show_value(then.get(k)) != files.show_value(now.get(k))
         )
-        if any(facts.get(key) != vetted.data[key] for key in ("fingerprint", "vectors")):
-            changed.append("data")
         if changed:
             raise UserError(
                 f"{folder.path}: was begun with another {', '.join(changed)}. Choose another --out"

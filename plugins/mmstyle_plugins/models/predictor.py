@@ -4,9 +4,10 @@ from typing import Literal
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import Batch, FusionContext, ModelContext, Output, Stream
+from mmstyle.contracts import Batch, Fusion, FusionContext, ModelContext, Output, Stream
 from mmstyle.nn import Dropout, Recurrent, last_step, masked_mean
 from mmstyle.recipe import option
+from mmstyle_plugins.models._frozen import FrozenStates
 
 _POOLS: dict[str | None, Callable[[Tensor, Tensor], Tensor]] = {  # [B, T, D] -> [B, D]
     "gru": last_step,  # of the GRU's states
@@ -38,14 +39,20 @@ class Predictor(nn.Module):
         hidden = [nn.Linear(self.fusion.out_dim, config.head_dim), nn.ReLU()] if config.head_dim else []
         last = nn.Linear(config.head_dim or self.fusion.out_dim, context.outputs)
         self.head = nn.Sequential(*hidden, Dropout(config.dropout), last)
+        # A pretrained encoder that nothing feeds but the words gives the same states for as long as it is frozen.
+        untouched = hasattr(self.backbone, "base") and type(self.fusion).before is Fusion.before
+        self.frozen_states = FrozenStates(self.backbone) if untouched else None
 
     def forward(self, batch: Batch) -> Output:
         mask = batch.text.mask
-        before = self.fusion.before(Stream(self.backbone.embed(batch.text), mask), batch.others)
-        states: Tensor = self.backbone(before.values, before.style, mask)  # [B, T, dim]
+        if self.frozen_states and not any(parameter.requires_grad for parameter in self.backbone.parameters()):
+            states, losses = self.frozen_states(batch.text), {}
+        else:
+            before = self.fusion.before(Stream(self.backbone.embed(batch.text), mask), batch.others)
+            states, losses = self.backbone(before.values, before.style, mask), before.losses  # [B, T, dim]
         pooled = _POOLS[self.pool](self.gru(states), mask)
         after = self.fusion.after(pooled, Stream(states, mask), batch.others)
-        return Output(self.head(after.values), before.losses | after.losses)
+        return Output(self.head(after.values), losses | after.losses)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         # Outer modules come first, so the innermost claim stands: a site's γ and β return to the backbone.
