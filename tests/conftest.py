@@ -47,3 +47,28 @@ def log():
     logger.remove(sink)
     logger.disable("mmstyle")
     logger.disable("mmstyle_plugins")
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command in this process, and gives (exit status, stdout, stderr)."""
+    from loguru import logger
+
+    from mmstyle.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["mmstyle", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        logger.remove()
+        return exit_.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    from helpers import tiny_pretrained
+
+    return tiny_pretrained(tmp_path_factory.mktemp("bert"))

@@ -32,7 +32,11 @@ class Assembly:
     def base(self, tokenizer: Tokenizer | None) -> dict[str, str] | None:
         """The pretrained model that a run depends on and does not hold."""
         for base in bases(self.model):
-            return {"name": base.name, "weights": base.fingerprint, "tokenizer": getattr(tokenizer, "fingerprint", "")}
+            return {
+                "name": base.name,
+                "weights": base.fingerprint,
+                "tokenizer": getattr(tokenizer, "fingerprint", ""),
+            }
         return None
 
     def parameter_counts(self) -> dict[str, int]:

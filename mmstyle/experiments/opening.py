@@ -51,7 +51,7 @@ def open_data(recipe: Recipe, path: Path | None = None, insist: bool = False) ->
         raise UserError(f"{path}: no such file or folder")
 
     source = Source(path)
-    named = None if generates(recipe) else recipe.use.get("data")
+    named = recipe.use.get("data")
     with reading(path, "data"):
         name = _pick_reader(recipe, source, named, insist)
     recipe = recipe.selecting("data", name)

@@ -1,5 +1,6 @@
 """A recurrent encoder for masked sequences."""
 
+import torch
 from torch import Tensor, nn
 
 from mmstyle.nn.dropout import Dropout
@@ -23,4 +24,5 @@ class Recurrent(nn.Module):
         nn.init.constant_(self.rnn.get_parameter("bias_hh_l0")[dim : 2 * dim], 2.0)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.rnn(self.dropout(x))[0]
+        with torch.autocast("cpu", enabled=False):  # many CPUs have no half-precision LSTM
+            return self.rnn(self.dropout(x.to(next(self.parameters()).dtype)))[0]

@@ -19,6 +19,7 @@ class Projection(nn.Module):
         self.dim = dim
         self.dropout = Dropout(dropout)
         self.linear = nn.Linear(in_dim, dim, bias=False)
+        self.linear.weight.data *= 0.1  # see `_linear`
 
     def forward(self, x: Tensor) -> Tensor:  # [B, T, in_dim] -> [B, T, dim]
         rates = torch.logspace(0, -4, (self.dim + 1) // 2, device=x.device)
@@ -64,7 +65,8 @@ def feed_forward(dim: int, dropout: float) -> nn.Module:
 
 def _linear(in_dim: int, out_dim: int) -> nn.Linear:
     linear = nn.Linear(in_dim, out_dim)
-    nn.init.xavier_uniform_(linear.weight)
+    # Small, because a thousand clips do not train large random weights away, and they stay as noise.
+    nn.init.xavier_uniform_(linear.weight, gain=0.3)
     nn.init.zeros_(linear.bias)
     return linear
 

@@ -33,7 +33,13 @@ class Written:
     origins: dict[Key, str] = attrs.field(factory=dict)
 
     def overlaid(self, values: Mapping[Key, Any], origin: str) -> "Written":
-        return Written(self.path, self.values | dict(values), self.origins | dict.fromkeys(values, origin))
+        kept = {
+            key: value for key, value in self.values.items() if key not in values
+        }  # so that the newest come last
+        return Written(self.path, kept | dict(values), self.origins | dict.fromkeys(values, origin))
+
+    def later(self, key: Key, than: Key) -> bool:
+        return key in self.values and list(self.values).index(key) > list(self.values).index(than)
 
     def origin(self, key: Key) -> str:
         found = (origin for other, origin in reversed(self.origins.items()) if other[: len(key)] == key)

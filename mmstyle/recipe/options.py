@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 import cattrs
+from cattrs.errors import ForbiddenExtraKeysError, StructureHandlerNotFoundError
 
 from mmstyle.errors import suggest
 
@@ -107,7 +108,13 @@ def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list
             continue
         try:
             values[key] = _convert(value, fields[key].type or Any)
-        except (ValueError, TypeError, KeyError, cattrs.CattrsError) as error:
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            StructureHandlerNotFoundError,
+            ForbiddenExtraKeysError,
+        ) as error:
             problems.append((key, str(error)))
     required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
     problems += [(name, "is required") for name in required if name not in table]

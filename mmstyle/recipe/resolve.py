@@ -100,6 +100,18 @@ def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe
             else:
                 check.table((kind, name), registry[name].load().Config)
 
+    # Generated data and a path exclude each other, and the one that was given later stands.
+    if (
+        data
+        and data.path
+        and "data" in use
+        and not getattr(catalog["data"][use["data"]].load(), "needs_path", True)
+    ):
+        if written.later(("use", "data"), than=("data", "path")):
+            data = attrs.evolve(data, path=None)
+        else:
+            del use["data"]
+
     recipe = Recipe(written, catalog, train, data, use, frozenset(use.items()))
     if alone:
         check.problems += unselected_settings([recipe])

@@ -112,8 +112,11 @@ def ablate(
         write_json(folder / MANIFEST, manifest | {"errors": {}})
         for v in vetted:
             make_folder(folder / v.cell.folder)
-            written = v.cell.written.overlaid({("train", "threads"): v.recipe.train.threads}, "--jobs")
-            write(folder / v.cell.folder / "cell.toml", tomli_w.dumps(written.nested()))
+            settled = {("train", "threads"): v.recipe.train.threads, ("use", "data"): v.recipe.use["data"]}
+            tables = v.cell.written.overlaid(settled, "the study").nested()
+            if v.recipe.data.path is None:  # generated data has displaced a path that the recipe inherits
+                tables.get("data", {}).pop("path", None)
+            write(folder / v.cell.folder / "cell.toml", tomli_w.dumps(tables))
         logger.info(f"{len(vetted)} cells × {seeds} seeds: {len(todo)} runs to train")
         errors, signal = _train_all(todo, jobs, folder)
         write_json(folder / MANIFEST, manifest | {"errors": errors})

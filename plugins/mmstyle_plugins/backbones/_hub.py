@@ -84,9 +84,13 @@ def read_config(transformers: Any, name: str) -> Any:
         raise ValueError("it has no config.json")
     family = settings.get("model_type")
     if family not in _FAMILIES:
-        raise UserError(f'backbone.pretrained.name: "{name}" is of the family "{family}"; supported are {", ".join(_FAMILIES)}')
+        raise UserError(
+            f'backbone.pretrained.name: "{name}" is of the family "{family}"; supported are {", ".join(_FAMILIES)}'
+        )
     if settings.get("is_decoder") or settings.get("position_embedding_type", "absolute") != "absolute":
-        raise UserError(f'backbone.pretrained.name: "{name}" is a decoder, or has relative positions; neither is supported')
+        raise UserError(
+            f'backbone.pretrained.name: "{name}" is a decoder, or has relative positions; neither is supported'
+        )
     return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
 
 
@@ -122,7 +126,10 @@ def load_checkpoint(name: str) -> Checkpoint:
         positions=take("embeddings.position_embeddings.weight")[first_position(config) :].clone(),
         segment=take(segments)[0].clone() if segments in state else None,
         embedding_norm=affine("embeddings.LayerNorm"),
-        layers=[{ours: affine(its.format(i)) for ours, its in names.items()} for i in range(config.num_hidden_layers)],
+        layers=[
+            {ours: affine(its.format(i)) for ours, its in names.items()}
+            for i in range(config.num_hidden_layers)
+        ],
         heads=config.num_attention_heads,
         eps=eps,
         activation=function,

@@ -32,6 +32,9 @@ class RAVEN(Fusion):
         self.frames, self.beta = 1 if context.data.aligned else config.frames, config.beta
         widths = context.data.modalities.values()
         self.lstms = nn.ModuleList(Recurrent(width, config.dim, config.dropout) for width in widths)
+        for name, parameter in self.lstms.named_parameters():
+            if self.frames == 1 and "weight_hh" in name:  # a single step never uses its recurrence
+                parameter.requires_grad_(False)
         self.gates = nn.ModuleList(nn.Linear(config.dim + context.embed_dim, 1) for _ in widths)
         self.maps = nn.ModuleList(nn.Linear(config.dim, context.embed_dim, bias=False) for _ in widths)
         self.bias = nn.Parameter(torch.zeros(context.embed_dim))

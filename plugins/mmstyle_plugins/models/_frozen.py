@@ -37,7 +37,9 @@ class FrozenStates:
             self.states |= fresh
             self.size += sum(states.nbytes for states in fresh.values())
         found = [fresh[key] if key in fresh else self.states[key] for key in keys]
-        return torch.stack([F.pad(states, (0, 0, 0, ids.shape[1] - len(states))) for states in found]).to(ids.device)
+        return torch.stack([F.pad(states, (0, 0, 0, ids.shape[1] - len(states))) for states in found]).to(
+            ids.device
+        )
 
     def _encode(self, text: Stream) -> Tensor:
         self.backbone.eval()

@@ -1,0 +1,69 @@
+"""Shared by the benchmarks: a recipe's training step, timing, and a table."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from mmstyle.contracts import Step
+from mmstyle.data.loader import epoch_batches
+from mmstyle.engine.steps import make_step
+from mmstyle.engine.trainer import Trainer
+from mmstyle.engine.world import World
+from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.opening import open_data
+from mmstyle.experiments.preparing import prepare, with_flags
+from mmstyle.recipe import files
+from mmstyle.recipe.resolve import resolve
+from mmstyle.registry import discover
+
+
+class Training:
+    """A recipe, ready to take steps as `mmstyle run` takes them."""
+
+    def __init__(
+        self, recipe: str, data: str | None, settings: Mapping[str, Any], device: str = "cpu"
+    ) -> None:
+        self.world = World(torch.device(device))
+        resolved = resolve(with_flags(files.read(recipe, settings), data), discover())
+        prepared = prepare(*open_data(resolved), self.world)
+        built = prepared.assembly
+        self.clips, self.train = prepared.splits["train"], built.recipe.train
+        self.batches = epoch_batches(self.clips.lengths(), self.train, epoch=1)
+        self.model = built.model.train()
+        self.take_step = Trainer(
+            self.model, built.task, builder(built.recipe, "loop"), self.train, self.world
+        ).take_step
+
+    def step(self, rows: list[int]) -> Step:
+        return make_step(rows, self.clips, self.train, self.world)
+
+    def epoch(self) -> None:
+        """Batching included."""
+        for rows in self.batches:
+            self.take_step(self.step(rows))
+
+
+def race(
+    contenders: Mapping[str, Callable[[], object]], rounds: int, calls: int = 1, warmup: int = 1
+) -> dict[str, float]:
+    """Median wall seconds a call. The contenders take turns, so a busy moment costs them all alike."""
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for number in range(warmup + rounds):
+        for name, contender in contenders.items():
+            wait()
+            start = time.perf_counter()
+            for _ in range(calls):
+                contender()
+            wait()
+            if number >= warmup:
+                times[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

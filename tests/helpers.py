@@ -1,0 +1,190 @@
+"""Small synthetic corpora in each layout, and short ways to train on them."""
+
+import csv
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import mmstyle
+
+WORDS = ["good", "bad", "film", "plot", "very", "the", "was", "awful", "superb", "fine"]
+TINY = {"train.epochs": 1, "train.batch_size": 8}
+NO_DROPOUT = {"backbone.transformer.dropout": 0, "fusion.style.dropout": 0, "model.predictor.dropout": 0}
+
+
+def make_clips(count=40, widths=None, seed=0):
+    """Word-aligned clips, with values that float16 holds exactly. Half are train."""
+    rng = np.random.default_rng(seed)
+    clips = []
+    for row in range(count):
+        words = [str(word) for word in rng.choice(WORDS, rng.integers(1, 7))]
+        streams = {
+            name: rng.normal(size=(len(words), width)).astype(np.float16).astype(np.float32)
+            for name, width in ({"audio": 4, "vision": 3} if widths is None else widths).items()
+        }
+        split = "train" if row < count / 2 else "valid" if row < count * 3 / 4 else "test"
+        label = float(rng.integers(-12, 13)) / 4
+        clips.append({"id": f"v{row}[0]", "words": words, "streams": streams, "label": label, "split": split})
+    return clips
+
+
+def write_npz(path, clips, **changes):
+    arguments = {
+        "text": [" ".join(clip["words"]) for clip in clips],
+        "modalities": {name: [clip["streams"][name] for clip in clips] for name in clips[0]["streams"]},
+        **{key: [clip[key] for clip in clips] for key in ("id", "label", "split")},
+    }
+    return mmstyle.save_npz(path, **arguments | changes)
+
+
+def word_vectors(width=6):
+    values = np.random.default_rng(1).normal(size=(len(WORDS), width)).astype(np.float16).astype(np.float32)
+    return dict(zip(WORDS, values, strict=True))
+
+
+def write_vectors(path, vectors=None):
+    lines = [
+        f"{word} {' '.join(map(repr, values.tolist()))}\n"
+        for word, values in (vectors or word_vectors()).items()
+    ]
+    Path(path).write_text("".join(lines))
+    return Path(path).resolve()
+
+
+def by_split(clips, valid="valid"):
+    return {
+        valid if s == "valid" else s: [c for c in clips if c["split"] == s]
+        for s in ("train", "valid", "test")
+    }
+
+
+def padded(arrays, steps, side, dtype=np.float32):
+    result = np.zeros((len(arrays), steps, arrays[0].shape[1]), dtype)
+    for row, array in enumerate(arrays):
+        start = {"left": steps - len(array), "right": 0, "both": (steps - len(array)) // 2}[side]
+        result[row, start : start + len(array)] = array
+    return result
+
+
+def mult_content(clips, steps=10, side="left", dtype=np.float32, text_width=6):
+    vectors, content = word_vectors(text_width), {}
+    for split, part in by_split(clips).items():
+        content[split] = {
+            "text": padded([np.array([vectors[w] for w in c["words"]]) for c in part], steps, side, dtype),
+            **{n: padded([c["streams"][n] for c in part], steps, side, dtype) for n in part[0]["streams"]},
+            "labels": np.array([c["label"] for c in part]).reshape(-1, 1, 1),
+            "id": np.array([[c["id"].encode(), b"0", b"1"] for c in part]),
+        }
+    return content
+
+
+def mmsa_content(clips, text_width=6, aligned=True):
+    """With [CLS] and [SEP] steps, and text that is not zero where it is padded."""
+    content = {}
+    for split, part in by_split(clips).items():
+        mask = np.array([np.arange(10) < len(c["words"]) + 2 for c in part], float)
+        content[split] = {
+            "raw_text": np.array([" ".join(c["words"]) for c in part]),
+            "id": [c["id"].replace("[0]", "$_$0") for c in part],
+            "regression_labels": np.array([c["label"] for c in part]),
+            "classification_labels": np.zeros(len(part)),
+            "text": np.random.default_rng(0).normal(size=(len(part), 10, text_width)),
+            "text_bert": np.stack([mask * 7, mask, 0 * mask], axis=1),
+        }
+        for name in part[0]["streams"]:
+            frames = [np.pad(c["streams"][name], [(1, 1), (0, 0)]) for c in part]
+            content[split][name] = padded(frames, 10 if aligned else 25, "right")
+            if not aligned:
+                content[split][f"{name}_lengths"] = [len(clip) for clip in frames]
+    return content
+
+
+def dump(path, content, protocol=4):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(pickle.dumps(content, protocol))
+    return Path(path).resolve()
+
+
+def train(data=None, settings=None, recipe="quickstart", **arguments):
+    small = {} if data else {"data.synthetic.clips": 40}
+    return mmstyle.run(
+        recipe, data=data, overrides=TINY | small | (settings or {}), **{"device": "cpu"} | arguments
+    )
+
+
+def predictions(run, data):
+    return [row["prediction"] for row in run.predict(data)]
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def history(folder):
+    """Timings aside."""
+    lines = (Path(folder) / "history.jsonl").read_text().splitlines()
+    return [
+        {key: value for key, value in json.loads(line).items() if key != "train_seconds"} for line in lines
+    ]
+
+
+def outcome(folder):
+    """All that must be equal for two runs to count as the same."""
+    files = ("metrics.json", "predictions/valid.csv", "predictions/test.csv", "model.safetensors")
+    return history(folder), [(Path(folder) / name).read_bytes() for name in files]
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "mmstyle", *map(str, arguments)]
+
+
+def flags(settings):
+    return [word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+
+
+def spawn(*arguments):
+    return subprocess.Popen(command(*arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def tiny_pretrained(folder, family="bert", seed=0, **changes):
+    """A random two-layer model of a real family, with a tokenizer that cuts some of WORDS into pieces."""
+    import torch
+    import transformers
+
+    pieces = [
+        "[UNK]",
+        "[PAD]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *WORDS[:7],
+        "aw",
+        "##ful",
+        "su",
+        "##per",
+        "##b",
+        "fine",
+        ",",
+    ]
+    transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(folder)
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "max_position_embeddings": 40,
+    }
+    sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 32
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=len(pieces), pad_token_id=1, **sizes | changes
+    )
+    torch.manual_seed(seed)
+    model = transformers.AutoModel.from_config(config)
+    for parameter in model.parameters():  # so that γ, β and the biases all matter
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return str(Path(folder).resolve())
