@@ -18,15 +18,9 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
 
     settings = {"backbone.pretrained.name": options.name}
-    ours, styled = (
-        Training(recipe, options.data, settings, device) for recipe in ("bert_mosi", "bert_sadlan_mosi")
-    )
+    ours, styled = (Training(recipe, options.data, settings, device) for recipe in ("bert_mosi", "bert_sadlan_mosi"))
     # mmstyle drops no attention weights, so transformers is spared that too.
-    model = (
-        transformers.AutoModel.from_pretrained(options.name, attention_probs_dropout_prob=0.0)
-        .to(device)
-        .train()
-    )
+    model = transformers.AutoModel.from_pretrained(options.name, attention_probs_dropout_prob=0.0).to(device).train()
     head = torch.nn.Linear(model.config.hidden_size, 1, device=device)
     parameters = [*model.parameters(), *head.parameters()]
     optimizer = torch.optim.AdamW(parameters, 5e-5, fused=True)
@@ -46,9 +40,7 @@ def main() -> None:
     }
     totals = dict.fromkeys(steppers, 0.0)
     for number, rows in enumerate(itertools.islice(ours.batches, 1 + options.steps)):
-        seconds = race(
-            {name: lambda f=f, rows=rows: f(rows) for name, f in steppers.items()}, rounds=1, warmup=0
-        )
+        seconds = race({name: lambda f=f, rows=rows: f(rows) for name, f in steppers.items()}, rounds=1, warmup=0)
         for name in totals if number else ():  # the first step allocates
             totals[name] += seconds[name]
     rows = [

@@ -23,9 +23,7 @@ from mmstyle.registry import discover
 class Training:
     """A recipe, ready to take steps as `mmstyle run` takes them."""
 
-    def __init__(
-        self, recipe: str, data: str | None, settings: Mapping[str, Any], device: str = "cpu"
-    ) -> None:
+    def __init__(self, recipe: str, data: str | None, settings: Mapping[str, Any], device: str = "cpu") -> None:
         self.world = World(torch.device(device))
         resolved = resolve(with_flags(files.read(recipe, settings), data), discover())
         prepared = prepare(*open_data(resolved), self.world)

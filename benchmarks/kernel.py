@@ -27,9 +27,7 @@ SHAPES = {
 TINY_SHAPES = {"tiny": (2, 4, 40), "small": (2, 8, 64)}
 
 
-def contenders(
-    shape: tuple[int, int, int], dtype: torch.dtype, device: str
-) -> dict[str, Callable[[], object]]:
+def contenders(shape: tuple[int, int, int], dtype: torch.dtype, device: str) -> dict[str, Callable[[], object]]:
     batch, _, width = shape
     sizes = [shape, (width,), (width,), (batch, width), (batch, width)]
     leaves = [torch.randn(size, device=device, dtype=dtype, requires_grad=True) for size in sizes]
@@ -45,16 +43,11 @@ def contenders(
     torch.compiler.reset()
     forwards = {
         "eager": eager,
-        "compile": torch.compile(
-            eager, dynamic=False, backend="inductor" if device == "cuda" else "aot_eager"
-        ),
+        "compile": torch.compile(eager, dynamic=False, backend="inductor" if device == "cuda" else "aot_eager"),
         **{kernel: partial(sadlan, strength=0.3, kernel=kernel) for kernel in ("torch", "triton", "auto")},
         "layer_norm": lambda x, weight, bias, *_: F.layer_norm(x, (width,), weight, bias),
     }
-    both = {
-        n: lambda f=f: torch.autograd.grad(f(*leaves), leaves, dy, allow_unused=True)
-        for n, f in forwards.items()
-    }
+    both = {n: lambda f=f: torch.autograd.grad(f(*leaves), leaves, dy, allow_unused=True) for n, f in forwards.items()}
     return both | {"copy": copy}
 
 
@@ -63,13 +56,10 @@ def whole_step(device: str, tiny: bool) -> str:
     variants = {"eager": {}, "eager, triton": {"normalizer.sadlan.kernel": "triton"}}
     if device == "cuda":
         variants |= {
-            name.replace("eager", "graphed"): more | {"train.cuda_graph": True}
-            for name, more in variants.items()
+            name.replace("eager", "graphed"): more | {"train.cuda_graph": True} for name, more in variants.items()
         }
     trainings = {name: Training("stt_mosi", None, settings | more, device) for name, more in variants.items()}
-    seconds = race(
-        {name: t.epoch for name, t in trainings.items()}, rounds=1 if tiny else 5, warmup=0 if tiny else 3
-    )
+    seconds = race({name: t.epoch for name, t in trainings.items()}, rounds=1 if tiny else 5, warmup=0 if tiny else 3)
     steps = len(trainings["eager"].batches)
     rows = [[name, f"{1e3 * s / steps:.2f}", f"{seconds['eager'] / s:.2f}×"] for name, s in seconds.items()]
     return table(["STT step, synthetic clips", "ms", "speed"], rows)
@@ -83,29 +73,18 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu" and not (options.tiny and os.environ.get("TRITON_INTERPRET") == "1"):
         parser.error("there is no CUDA device; to check the script, set TRITON_INTERPRET=1 and pass --tiny")
-    card = (
-        torch.cuda.get_device_name()
-        if device == "cuda"
-        else "Triton's interpreter on a CPU: not a measurement"
-    )
+    card = torch.cuda.get_device_name() if device == "cuda" else "Triton's interpreter on a CPU: not a measurement"
 
     times = {}
     for name, shape in (TINY_SHAPES if options.tiny else SHAPES).items():
         for dtype in ("float32", "bfloat16"):
             rivals = contenders(shape, getattr(torch, dtype), device)
-            times[f"{name} {'×'.join(map(str, shape))} {dtype}"] = race(
-                rivals, *((1, 1) if options.tiny else (7, 20))
-            )
+            times[f"{name} {'×'.join(map(str, shape))} {dtype}"] = race(rivals, *((1, 1) if options.tiny else (7, 20)))
     paths = list(next(iter(times.values())))
-    rows = [
-        [case, *(f"{1e6 * t[path]:.0f}" for path in paths)]
-        + [
-            f"{t['eager'] / t['triton']:.2f}",
-            f"{t['compile'] / t['triton']:.2f}",
-            f"{t['auto'] / min(t['torch'], t['triton']):.2f}",
-        ]
-        for case, t in times.items()
-    ]
+    rows = []
+    for case, t in times.items():
+        ratios = t["eager"] / t["triton"], t["compile"] / t["triton"], t["auto"] / min(t["torch"], t["triton"])
+        rows.append([case, *(f"{1e6 * t[path]:.0f}" for path in paths), *(f"{ratio:.2f}" for ratio in ratios)])
     header = ["µs, forward and backward", *paths, "eager / triton", "compile / triton", "auto / better path"]
     text = f"{card}; torch {torch.__version__}\n\n{table(header, rows)}\n{whole_step(device, options.tiny)}"
     print(text)
@@ -115,9 +94,7 @@ def main() -> None:
     figure = Figure(figsize=(10, 1.6 + 0.4 * len(times)), layout="constrained")
     axes = figure.subplots()
     for path, marker in zip(paths, "|sDo+^x", strict=True):
-        axes.plot(
-            [t["eager"] / t[path] for t in times.values()], list(times), marker, label=path, fillstyle="none"
-        )
+        axes.plot([t["eager"] / t[path] for t in times.values()], list(times), marker, label=path, fillstyle="none")
     axes.set(xscale="log", xlabel="speed against eager torch, forward and backward", title=card)
     axes.invert_yaxis()
     axes.grid(alpha=0.3)

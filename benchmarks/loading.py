@@ -81,26 +81,12 @@ def main(folder: Path) -> None:
         write_mult(path := folder / "mult.pkl", times)
         size, (clips, seconds, baseline, peak) = path.stat().st_size / 1e6, measure(path)
         above = peak - baseline
-        rows.append(
-            [
-                f"{times}×",
-                f"{clips:,}",
-                f"{size:.0f}",
-                f"{seconds:.2f}",
-                f"{above:.0f}",
-                f"{above / size:.2f}",
-            ]
-        )
-    print(
-        table(["MulT pickle", "clips", "file MB", "seconds", "peak MB above baseline", "peak / file"], rows)
-    )
+        rows.append([f"{times}×", f"{clips:,}", f"{size:.0f}", f"{seconds:.2f}", f"{above:.0f}", f"{above / size:.2f}"])
+    print(table(["MulT pickle", "clips", "file MB", "seconds", "peak MB above baseline", "peak / file"], rows))
 
     write_csd(folder / "csd", videos=300)
     runs = {name: measure(folder / "csd") for name in ("first load", "from the cache")}
-    rows = [
-        [name, f"{clips:,}", f"{seconds:.1f}", f"{peak:.0f}"]
-        for name, (clips, seconds, _, peak) in runs.items()
-    ]
+    rows = [[name, f"{clips:,}", f"{seconds:.1f}", f"{peak:.0f}"] for name, (clips, seconds, _, peak) in runs.items()]
     print(table(["300 videos of .csd", "clips", "seconds", "peak MB in all"], rows))
 
 

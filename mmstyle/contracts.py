@@ -66,9 +66,7 @@ class NormSite:
     layers: int
     eps: float = 1e-5
     causal: bool = False  # if so, a step's output must not depend on later steps
-    loaded: tuple[Tensor, Tensor] | None = attrs.field(
-        default=None, eq=False, repr=False
-    )  # pretrained γ and β
+    loaded: tuple[Tensor, Tensor] | None = attrs.field(default=None, eq=False, repr=False)  # pretrained γ and β
 
     def base_norm(self) -> nn.LayerNorm:
         norm = BaseNorm(self.dim, eps=self.eps)

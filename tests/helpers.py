@@ -47,19 +47,13 @@ def word_vectors(width=6):
 
 
 def write_vectors(path, vectors=None):
-    lines = [
-        f"{word} {' '.join(map(repr, values.tolist()))}\n"
-        for word, values in (vectors or word_vectors()).items()
-    ]
+    lines = [f"{word} {' '.join(map(repr, values.tolist()))}\n" for word, values in (vectors or word_vectors()).items()]
     Path(path).write_text("".join(lines))
     return Path(path).resolve()
 
 
 def by_split(clips, valid="valid"):
-    return {
-        valid if s == "valid" else s: [c for c in clips if c["split"] == s]
-        for s in ("train", "valid", "test")
-    }
+    return {valid if s == "valid" else s: [c for c in clips if c["split"] == s] for s in ("train", "valid", "test")}
 
 
 def padded(arrays, steps, side, dtype=np.float32):
@@ -111,9 +105,7 @@ def dump(path, content, protocol=4):
 
 def train(data=None, settings=None, recipe="quickstart", **arguments):
     small = {} if data else {"data.synthetic.clips": 40}
-    return mmstyle.run(
-        recipe, data=data, overrides=TINY | small | (settings or {}), **{"device": "cpu"} | arguments
-    )
+    return mmstyle.run(recipe, data=data, overrides=TINY | small | (settings or {}), **{"device": "cpu"} | arguments)
 
 
 def predictions(run, data):
@@ -128,9 +120,7 @@ def read_csv(path):
 def history(folder):
     """Timings aside."""
     lines = (Path(folder) / "history.jsonl").read_text().splitlines()
-    return [
-        {key: value for key, value in json.loads(line).items() if key != "train_seconds"} for line in lines
-    ]
+    return [{key: value for key, value in json.loads(line).items() if key != "train_seconds"} for line in lines]
 
 
 def outcome(folder):
@@ -172,16 +162,9 @@ def tiny_pretrained(folder, family="bert", seed=0, **changes):
         ",",
     ]
     transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(folder)
-    sizes = {
-        "hidden_size": 16,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-        "max_position_embeddings": 40,
-    }
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 40}
     sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 32
-    config = transformers.AutoConfig.for_model(
-        family, vocab_size=len(pieces), pad_token_id=1, **sizes | changes
-    )
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(pieces), pad_token_id=1, **sizes | changes)
     torch.manual_seed(seed)
     model = transformers.AutoModel.from_config(config)
     for parameter in model.parameters():  # so that γ, β and the biases all matter

@@ -18,12 +18,7 @@ def scrambled(module):
     return module.double()
 
 
-@given(
-    layers=st.integers(1, 12),
-    data=st.data(),
-    ratio=st.sampled_from([0.0, 0.3, 2.0, -0.5]),
-    stepped=st.booleans(),
-)
+@given(layers=st.integers(1, 12), data=st.data(), ratio=st.sampled_from([0.0, 0.3, 2.0, -0.5]), stepped=st.booleans())
 def test_sadlan_is_equations_2_and_3(layers, data, ratio, stepped):
     i = data.draw(st.integers(1, layers))
     norm = scrambled(SAdLaN(SAdLaN.Config(ratio=ratio, stepped=stepped), NormSite(6, 4, i - 1, layers)))
@@ -37,9 +32,7 @@ def test_sadlan_is_equations_2_and_3(layers, data, ratio, stepped):
         want = want * (1 + factors[..., :6] * r) + factors[..., 6:] * r
     else:
         assert len(list(norm.parameters())) == 2  # γ and β, and no MLP
-    torch.testing.assert_close(
-        norm(x, style, torch.ones(2, 3, dtype=torch.bool)), want, rtol=1e-12, atol=1e-12
-    )
+    torch.testing.assert_close(norm(x, style, torch.ones(2, 3, dtype=torch.bool)), want, rtol=1e-12, atol=1e-12)
 
 
 def test_adain_is_instance_norm_over_the_real_steps():
@@ -47,10 +40,7 @@ def test_adain_is_instance_norm_over_the_real_steps():
     x, style = torch.randn(2, 5, 6).double(), torch.randn(2, 4).double()
     y = norm(x, style, torch.arange(5) < torch.tensor([[3], [1]]))
     scale, shift = norm.mlp(style).chunk(2, -1)
-    want = (
-        F.instance_norm(x[:1, :3].mT, weight=norm.norm.weight, bias=norm.norm.bias).mT * (1 + scale[0])
-        + shift[0]
-    )
+    want = F.instance_norm(x[:1, :3].mT, weight=norm.norm.weight, bias=norm.norm.bias).mT * (1 + scale[0]) + shift[0]
     torch.testing.assert_close(y[:1, :3], want)
     torch.testing.assert_close(y[1, 0], norm.norm.bias * (1 + scale[1]) + shift[1])  # one step
 

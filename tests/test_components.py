@@ -49,9 +49,7 @@ def make_batch(widths=WIDTHS, padding=0, rows=slice(None)):
 
 def stepper(assembly):
     recipe = assembly.recipe
-    trainer = Trainer(
-        assembly.model, assembly.task, builder(recipe, "loop"), recipe.train, World(torch.device("cpu"))
-    )
+    trainer = Trainer(assembly.model, assembly.task, builder(recipe, "loop"), recipe.train, World(torch.device("cpu")))
     return lambda batch: trainer.take_step([(batch, torch.full((4,), 0.25))])
 
 
@@ -69,9 +67,7 @@ def exercise(settings, widths=WIDTHS, aligned=False):
         together = model.eval()(batch).values
         alone = torch.cat([model(make_batch(widths, rows=slice(i, i + 1))).values for i in range(4)])
         torch.testing.assert_close(alone, together, atol=1e-4, rtol=1e-4)
-        torch.testing.assert_close(
-            model(make_batch(widths, padding=4)).values, together, atol=1e-4, rtol=1e-4
-        )
+        torch.testing.assert_close(model(make_batch(widths, padding=4)).values, together, atol=1e-4, rtol=1e-4)
     return model, batch, together
 
 
@@ -113,9 +109,7 @@ def test_a_step_never_reads_a_value_back_to_the_host(fusion):
 
     class Record(TorchDispatchMode):
         def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-            boolean_index = "index" in op.__name__ and "bool" in str(
-                [getattr(i, "dtype", "") for i in _flat(args)]
-            )
+            boolean_index = "index" in op.__name__ and "bool" in str([getattr(i, "dtype", "") for i in _flat(args)])
             seen.add("nonzero" if boolean_index else op.__name__.partition(".")[0])
             return op(*args, **kwargs or {})
 
@@ -148,9 +142,7 @@ def test_lowrank_equals_the_tensor_that_it_factorises():
     weight = torch.einsum("r,rio,rjo,rko->ijko", lowrank.weights, *lowrank.factors)
     product = torch.einsum("bi,bj,bk->bijk", *lowrank.subnetworks(pooled, others)).flatten(1)
     torch.testing.assert_close(explicit.after(pooled, None, others).values, product)
-    torch.testing.assert_close(
-        lowrank.after(pooled, None, others).values, product @ weight.view(-1, 4) + lowrank.bias
-    )
+    torch.testing.assert_close(lowrank.after(pooled, None, others).values, product @ weight.view(-1, 4) + lowrank.bias)
 
 
 def test_a_shift_is_limited_to_beta_times_the_word():

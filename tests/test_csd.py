@@ -30,11 +30,7 @@ def write_audio(values, name="CMU_MOSEI_COVAREP", videos=VIDEOS):
 
 @pytest.fixture(autouse=True)
 def _folder(_own_folder):
-    write_csd(
-        "TimestampedWords",
-        np.array([[b"very"], [b"sp"], [b"good"], [b"bad"]]),
-        [(t, t + 1) for t in range(4)],
-    )
+    write_csd("TimestampedWords", np.array([[b"very"], [b"sp"], [b"good"], [b"bad"]]), [(t, t + 1) for t in range(4)])
     write_csd("Labels", [[2.0] + [9] * 6, [-1.0] + [9] * 6], [(0, 3), (3, 4)])
     write_audio([1, 3, 50, 50, 4, -np.inf, 7, 9])
     Path("folds.json").write_text(json.dumps({"train": ["a"], "dev": ["b"], "test": ["-c"]}))

@@ -35,27 +35,12 @@ def mmstyle_register(registry):
 
 def torchrun(*arguments):
     here = Path.cwd()
-    launcher = [
-        "--nproc-per-node=2",
-        "--rdzv-backend=c10d",
-        "--rdzv-conf=store_type=file",
-        "--local-addr=127.0.0.1",
-    ]
+    launcher = ["--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"]
     launcher += [f"--rdzv-endpoint={here / 'rendezvous'}", "--monitor-interval=2"]
     environment = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     environment["MMSTYLE_INIT_METHOD"] = (here / "store").as_uri()
     return subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            *launcher,
-            "-m",
-            "mmstyle",
-            *arguments,
-            "--device",
-            "cpu",
-        ],
+        [sys.executable, "-m", "torch.distributed.run", *launcher, "-m", "mmstyle", *arguments, "--device", "cpu"],
         env=os.environ | environment,
         capture_output=True,
         text=True,
@@ -73,14 +58,10 @@ def test_two_ranks_give_one_processs_weights_and_metrics():
     assert (done.stdout.count("saved in"), done.stderr.count("epoch   1")) == (1, 1)
     (folder,) = Path("runs").iterdir()
     two, one = mmstyle.load(folder), train(data, settings)
-    assert [line["loss"] for line in history(folder)] == pytest.approx(
-        [line["loss"] for line in history(one.path)]
-    )
+    assert [line["loss"] for line in history(folder)] == pytest.approx([line["loss"] for line in history(one.path)])
     for split in ("valid", "test"):
         assert two.metrics[split] == pytest.approx(one.metrics[split], abs=1e-5)
-    assert [row["id"] for row in read_csv(folder / "predictions/valid.csv")] == [
-        f"v{i}[0]" for i in range(21, 32)
-    ]
+    assert [row["id"] for row in read_csv(folder / "predictions/valid.csv")] == [f"v{i}[0]" for i in range(21, 32)]
     weights = [safetensors.torch.load_file(run.path / "model.safetensors") for run in (one, two)]
     torch.testing.assert_close(*weights, atol=2e-5, rtol=0)
 
@@ -88,9 +69,7 @@ def test_two_ranks_give_one_processs_weights_and_metrics():
 @linux
 def test_a_failure_on_one_rank_ends_both_with_its_message():
     Path("failing.py").write_text(FAILS_ON_RANK_1)
-    done = torchrun(
-        "run", "quickstart", "--set", "use.loop=failing", "--plugin", "failing.py", "--out", "run"
-    )
+    done = torchrun("run", "quickstart", "--set", "use.loop=failing", "--plugin", "failing.py", "--out", "run")
     assert done.returncode != 0
     assert "error: rank 1 failed: RuntimeError: a spanner in the works" in done.stderr  # said by rank 0
     assert not Path("run/metrics.json").exists()
@@ -117,9 +96,7 @@ def test_a_run_trained_on_cuda_learns_and_opens_on_the_cpu(precision):
 @pytest.mark.gpu
 def test_a_run_trained_on_the_cpu_opens_on_cuda():
     run = train(data := write_npz("d.npz", make_clips()))
-    assert predictions(mmstyle.load(run.path, device="cuda"), data) == pytest.approx(
-        predictions(run, data), abs=5e-3
-    )
+    assert predictions(mmstyle.load(run.path, device="cuda"), data) == pytest.approx(predictions(run, data), abs=5e-3)
 
 
 @pytest.mark.gpu

@@ -72,9 +72,7 @@ def test_masked_lanes_stay_out_of_the_variance(kernel, width):
 
 
 @needs_triton
-@pytest.mark.parametrize(
-    "shape", [(1, 65_600, 8), (70, 2, 8)], ids=["over 65,536 rows", "several tiles of samples"]
-)
+@pytest.mark.parametrize("shape", [(1, 65_600, 8), (70, 2, 8)], ids=["over 65,536 rows", "several tiles of samples"])
 def test_many_rows(shape):
     check(inputs(*shape), "triton")
 
@@ -140,9 +138,7 @@ def test_opcheck():
 @needs_triton
 def test_deterministic():
     tensors = inputs(3, 100, 64)
-    first, second = (
-        results(lambda *t: sadlan(*t, 0.3, kernel="triton"), tensors, tensors[0]) for _ in range(2)
-    )
+    first, second = (results(lambda *t: sadlan(*t, 0.3, kernel="triton"), tensors, tensors[0]) for _ in range(2))
     assert all(map(torch.equal, first, second))
 
 
@@ -180,17 +176,13 @@ def test_triton_is_refused_where_it_cannot_run_and_auto_still_works(change, caus
 
 
 @needs_triton
-@pytest.mark.parametrize(
-    ("device", "steps", "fused"), [("cuda", 512, True), ("cuda", 511, False), ("cpu", 512, False)]
-)
+@pytest.mark.parametrize(("device", "steps", "fused"), [("cuda", 512, True), ("cuda", 511, False), ("cpu", 512, False)])
 def test_auto_fuses_on_a_gpu_from_2_to_the_22_elements(device, steps, fused, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(dispatch, "sadlan_fused", lambda *_: True)
     monkeypatch.setattr(dispatch, "sadlan_torch", lambda *_: False)
     with torch._subclasses.FakeTensorMode():
-        tensors = [
-            torch.empty(s, device=device) for s in [(8, steps, 1024), (1024,), (1024,), (8, 1024), (8, 1024)]
-        ]
+        tensors = [torch.empty(s, device=device) for s in [(8, steps, 1024), (1024,), (1024,), (8, 1024), (8, 1024)]]
         assert sadlan(*tensors, 0.3) is fused
 
 

@@ -51,12 +51,7 @@ def test_a_one_file_normalizer_trains_and_is_needed_to_load():
 
 def test_it_is_listed_and_leaves_no_trace():
     entry = mmstyle.list_components("normalizers", plugins=plugin())["normalizers"][-1]
-    assert entry == {
-        "name": "film",
-        "provider": "film.py",
-        "summary": "Shifts by the style.",
-        "options": {"gain": 1.0},
-    }
+    assert entry == {"name": "film", "provider": "film.py", "summary": "Shifts by the style.", "options": {"gain": 1.0}}
     assert "film" not in discover()["normalizer"]
 
 
@@ -105,9 +100,7 @@ def test_options_read_from_source_are_the_real_ones():
 )
 def test_quick_commands_do_not_import_torch(arguments):
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "mmstyle", *arguments.split()],
-        capture_output=True,
-        text=True,
+        [sys.executable, "-X", "importtime", "-m", "mmstyle", *arguments.split()], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in imported, "torch" in imported) == (0, True, False)

@@ -27,17 +27,13 @@ BERT = "google-bert/bert-base-uncased"
 
 
 def assembled(name, recipe="bert_adapter_sadlan_mosi", **options):
-    return build(
-        {f"backbone.pretrained.{k}": v for k, v in (options | {"name": name}).items()}, recipe=recipe
-    )
+    return build({f"backbone.pretrained.{k}": v for k, v in (options | {"name": name}).items()}, recipe=recipe)
 
 
 def assert_matches_transformers(name, ids, mask):
     """With fresh adapters and a fresh SAdLaN in place, which must change nothing."""
     with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(name).eval()(
-            ids, mask.long(), output_hidden_states=True
-        )
+        theirs = transformers.AutoModel.from_pretrained(name).eval()(ids, mask.long(), output_hidden_states=True)
         wanted = {"last": theirs.last_hidden_state, "mean": torch.stack(theirs.hidden_states[1:]).mean(0)}
         for output, want in wanted.items():
             ours = assembled(name, output=output).model.backbone.eval()
@@ -48,9 +44,7 @@ def assert_matches_transformers(name, ids, mask):
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
 def test_hidden_states_match_transformers(family):
     mask = torch.arange(7) < torch.tensor([[7], [3], [1]])
-    assert_matches_transformers(
-        tiny_pretrained("model", family), torch.randint(2, 19, (3, 7)).where(mask, 1), mask
-    )
+    assert_matches_transformers(tiny_pretrained("model", family), torch.randint(2, 19, (3, 7)).where(mask, 1), mask)
 
 
 def test_hidden_states_match_the_real_bert():
@@ -92,9 +86,7 @@ def test_frozen_weights_stay_bit_for_bit_and_the_rest_move(tiny_bert):
     assert set(groups["backbone"]) == set(assembly.model.backbone.base.parameters)
     for name, parameters in groups.items():
         assert {torch.equal(parameter, before[parameter]) for parameter in parameters} == {name == "backbone"}
-    loaded = safetensors.torch.load_file(f"{tiny_bert}/model.safetensors")[
-        "encoder.layer.1.output.LayerNorm.weight"
-    ]
+    loaded = safetensors.torch.load_file(f"{tiny_bert}/model.safetensors")["encoder.layer.1.output.LayerNorm.weight"]
     assert torch.equal(assembly.model.backbone.blocks[1].feed_forward_norm.norm.weight, loaded)
 
 
@@ -136,9 +128,7 @@ def test_no_backward_pass_below_the_lowest_trainable_weight(tiny_bert):
 
 def test_a_frozen_encoder_runs_once_a_clip_and_resumes_exactly(tiny_bert, monkeypatch):
     clips, forward, rows = make_clips(), Pretrained.forward, []
-    monkeypatch.setattr(
-        Pretrained, "forward", lambda self, x, *rest: rows.append(len(x)) or forward(self, x, *rest)
-    )
+    monkeypatch.setattr(Pretrained, "forward", lambda self, x, *rest: rows.append(len(x)) or forward(self, x, *rest))
     settings = {"backbone.pretrained.name": tiny_bert, "use.backbone": "pretrained", "use.fusion": "late"}
     settings |= {"train.freeze": ["backbone"], "train.epochs": 3}
     unbroken = train(data := write_npz("d.npz", clips), settings)
@@ -187,10 +177,7 @@ def test_what_cannot_be_loaded_is_named(tiny_bert):
 
 def test_table_8_runs_on_mmsas_layout_at_moseis_widths(tiny_bert):
     Path("data").mkdir()
-    dump(
-        "data/mosei/aligned_50.pkl",
-        mmsa_content(make_clips(widths={"audio": 74, "vision": 35}), text_width=768),
-    )
+    dump("data/mosei/aligned_50.pkl", mmsa_content(make_clips(widths={"audio": 74, "vision": 35}), text_width=768))
     settings = {"backbone.pretrained.name": tiny_bert, "train.max_steps": 2}
     study = mmstyle.ablate("studies/table8", out="study", overrides=settings)
     assert [row["status"] for row in study.results] == ["ok"] * 8

@@ -70,21 +70,14 @@ def test_the_same_clips_train_and_predict_alike_in_every_layout():
 
 
 def lengths(path):
-    return {
-        name: (s["lengths"]["min"], s["lengths"]["max"]) for name, s in inspect_data(path)["streams"].items()
-    }
+    return {name: (s["lengths"]["min"], s["lengths"]["max"]) for name, s in inspect_data(path)["streams"].items()}
 
 
 def test_mult_keeps_zero_rows_inside_and_unknown_words_at_the_edges():
     text, audio = np.zeros((1, 8, 2)), np.zeros((1, 8, 3))
     audio[0, [3, 7]] = 1  # all of its words are unknown
-    assert lengths(dump("a.pkl", {"test": {"text": text, "audio": audio}})) == {
-        "text": (5, 5),
-        "audio": (5, 5),
-    }
-    unaligned = {
-        "test": {"text": text[:, :4] + [[0], [0], [1], [1]], "audio": audio, "vision": np.zeros((1, 9, 2))}
-    }
+    assert lengths(dump("a.pkl", {"test": {"text": text, "audio": audio}})) == {"text": (5, 5), "audio": (5, 5)}
+    unaligned = {"test": {"text": text[:, :4] + [[0], [0], [1], [1]], "audio": audio, "vision": np.zeros((1, 9, 2))}}
     assert lengths(dump("u.pkl", unaligned)) == {"text": (2, 2), "audio": (5, 5), "vision": (0, 0)}
 
 
@@ -136,13 +129,7 @@ def test_a_bad_file_is_named_with_its_cause(content, cause, cli):
 def test_safe_pickles_load_as_pickle_loads_them(protocol):
     cube = np.arange(24.0).reshape(2, 3, 4)
     content = collections.OrderedDict(
-        arrays=[
-            cube,
-            np.asfortranarray(cube),
-            cube.transpose(1, 2, 0),
-            np.zeros((0, 3)),
-            np.array(["a", None]),
-        ],
+        arrays=[cube, np.asfortranarray(cube), cube.transpose(1, 2, 0), np.zeros((0, 3)), np.array(["a", None])],
         scalars=(np.float32(1.5), np.str_("é"), np.str_(""), np.bool_(True), b""),
         others=collections.defaultdict(list, a=[{1}]),
     )
@@ -160,15 +147,9 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused_unread():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        (
-            {"label": lambda x: np.where(np.arange(40) == 4, 7.0, x)},
-            r'row 5 \(clip "v4\[0\]"\).*7 is outside',
-        ),
+        ({"label": lambda x: np.where(np.arange(40) == 4, 7.0, x)}, r'row 5 \(clip "v4\[0\]"\).*7 is outside'),
         ({"label": lambda x: np.where(np.arange(40) == 33, np.nan, x)}, r"row 34 .*label is missing"),
-        (
-            {"label": lambda x: np.arange(40), "label_names": lambda _: ["a", "b"]},
-            "row 3: the label 2 is outside",
-        ),
+        ({"label": lambda x: np.arange(40), "label_names": lambda _: ["a", "b"]}, "row 3: the label 2 is outside"),
         ({"label": lambda x: x[:-1]}, "label has 39 rows"),
         ({"label": lambda x: None}, "no labels"),
         ({"split": lambda x: np.where(x == "test", "tset", x)}, "row 31 .*'tset'"),
@@ -235,9 +216,7 @@ def test_prediction_input_needs_no_labels_but_the_same_widths():
     clips = make_clips()
     run = train(write_npz("d.npz", clips))
     rows = run.predict(write_npz("one.npz", clips[5:6], label=None, split=None))
-    assert rows == [
-        {"id": "v5[0]", "label": None, "prediction": pytest.approx(predictions(run, "d.npz")[5], abs=1e-5)}
-    ]
+    assert rows == [{"id": "v5[0]", "label": None, "prediction": pytest.approx(predictions(run, "d.npz")[5], abs=1e-5)}]
     with pytest.raises(UserError, match=r"wide.npz: audio: is 9 wide here, but 4 wide"):
         run.predict(write_npz("wide.npz", make_clips(widths={"audio": 9, "vision": 3})))
     with pytest.raises(UserError, match="vision: the run reads it"):
@@ -254,19 +233,14 @@ def test_reordered_feature_columns_are_refused():
 def test_classes_match_by_name_in_any_order():
     clips, index = make_clips(), np.arange(40) % 3
     run = train(write_npz("a.npz", clips, label=index, label_names=["x", "y", "z"]))
-    assert (
-        run.evaluate(write_npz("b.npz", clips, label=2 - index, label_names=["z", "y", "x"]))
-        == run.evaluate()
-    )
+    assert run.evaluate(write_npz("b.npz", clips, label=2 - index, label_names=["z", "y", "x"])) == run.evaluate()
 
 
 def test_an_unseen_word_keeps_its_vector_and_only_then_is_the_file_needed():
     vectors = word_vectors()
     glove = write_vectors("glove.txt", vectors | {"splendid": vectors["superb"]})
     run = train(write_npz("d.npz", make_clips(widths={})), {"data.vectors": glove})
-    superb, splendid, unknown = predictions(
-        run, mmstyle.save_npz("new.npz", text=["superb", "Splendid!", "zzz"])
-    )
+    superb, splendid, unknown = predictions(run, mmstyle.save_npz("new.npz", text=["superb", "Splendid!", "zzz"]))
     assert superb == pytest.approx(splendid, abs=1e-6) != unknown
     glove.unlink()
     assert len(predictions(mmstyle.load(run.path), "d.npz")) == 40
@@ -279,10 +253,7 @@ def test_vectors_files_as_they_are_published():
         b"\xef\xbb\xbf5 2\r\nCat 9 9\r\ncat 1 2 \r\n\r\ncat food 7 7\r\nDog\t3\t4\r\n. . . 5 6\r\n"
     )
     found, width = read_vectors(Path("v.txt"), {"cat", "dog", "."})
-    assert ({word: vector.tolist() for word, vector in found.items()}, width) == (
-        {"cat": [1, 2], "dog": [3, 4]},
-        2,
-    )
+    assert ({word: vector.tolist() for word, vector in found.items()}, width) == ({"cat": [1, 2], "dog": [3, 4]}, 2)
     Path("v.txt").write_text("cat 1 2\ndog 3")
     with pytest.raises(UserError, match=r"v.txt.*line 2"):
         read_vectors(Path("v.txt"), {"dog"})

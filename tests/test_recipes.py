@@ -73,12 +73,7 @@ def test_extends_looks_beside_the_file_then_among_the_bundled():
     Path("sub/a.toml").write_text('extends = "base/mosi.toml"\n[train]\nlr = 0.5\nepochs = 7')
     Path("sub/b.toml").write_text('extends = "a.toml"\n[train]\nepochs = 9')
     train_config = resolved("sub/b.toml", ["train.seed=4"]).train
-    assert (train_config.lr, train_config.epochs, train_config.batch_size, train_config.seed) == (
-        0.5,
-        9,
-        48,
-        4,
-    )
+    assert (train_config.lr, train_config.epochs, train_config.batch_size, train_config.seed) == (0.5, 9, 48, 4)
 
 
 @pytest.mark.parametrize(
@@ -153,9 +148,7 @@ def test_a_copy_stands_alone_and_is_never_overwritten():
 
 
 @given(
-    lr=st.floats(0, 10),
-    seed=st.integers(0, 2**32 - 1),
-    names=st.lists(st.text("abc é\"'", min_size=1), unique=True),
+    lr=st.floats(0, 10), seed=st.integers(0, 2**32 - 1), names=st.lists(st.text("abc é\"'", min_size=1), unique=True)
 )
 def test_a_resolved_recipe_resolves_to_itself(lr, seed, names):
     first = resolved(overrides={"train.lr": lr, "train.seed": seed, "data.modalities": names})

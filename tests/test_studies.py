@@ -37,27 +37,16 @@ def mmstyle_register(registry):
 
 def test_a_grid_gives_the_runs_that_run_gives_and_repeats_none():
     def ablate(**changes):
-        arguments = {
-            "vary": ["use.fusion=style,none"],
-            "seeds": 2,
-            "jobs": 2,
-            "overrides": SMALL,
-            "device": "cpu",
-        }
+        arguments = {"vary": ["use.fusion=style,none"], "seeds": 2, "jobs": 2, "overrides": SMALL, "device": "cpu"}
         return mmstyle.ablate("quickstart", out="my study", **arguments | changes)
 
     study, rows = ablate(), read_csv("my study/results.csv")
     assert [(r["use.fusion"], r["seed"], r["status"]) for r in rows] == [
         (f, s, "ok") for f in ("style", "none") for s in "01"
     ]
-    assert outcome(study.path / rows[3]["run"]) == outcome(
-        train(settings={"use.fusion": "none"}, seed=1).path
-    )
+    assert outcome(study.path / rows[3]["run"]) == outcome(train(settings={"use.fusion": "none"}, seed=1).path)
 
-    maes = {
-        split: np.array([float(row[f"{split}_mae"]) for row in rows]).reshape(2, 2)
-        for split in ("valid", "test")
-    }
+    maes = {split: np.array([float(row[f"{split}_mae"]) for row in rows]).reshape(2, 2) for split in ("valid", "test")}
     style, none, baseline = (dict(zip(study.table.header, row, strict=True)) for row in study.table.rows)
     assert style["test mae"] == f"{maes['test'][0].mean():.3f} ± {maes['test'][0].std(ddof=1):.3f}"
     assert style["Δ test mae [95%]"].startswith(f"{maes['test'][0].mean() - maes['test'][1].mean():+.3f} [")
@@ -99,10 +88,7 @@ def test_an_interrupted_study_resumes():
     wait_for(lambda: list(Path("s").glob("*/*/checkpoint.pt")), process)
     process.send_signal(signal.SIGTERM)
     process.communicate()
-    assert (process.returncode, read_csv("s/results.csv")[0]["status"]) == (
-        128 + signal.SIGTERM,
-        "unfinished",
-    )
+    assert (process.returncode, read_csv("s/results.csv")[0]["status"]) == (128 + signal.SIGTERM, "unfinished")
     study = mmstyle.ablate("quickstart", out="s", overrides=settings, device="cpu")
     folder = study.path / study.results[0]["run"]
     assert "resuming after step" in folder.with_suffix(".log").read_text()
@@ -193,12 +179,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        quiet = [
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-            "--disable-quic",
-        ]
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
             offline=True, viewport={"width": 1280, "height": 800}
         )
@@ -206,9 +187,7 @@ def browser():
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("dialog", lambda dialog: problems.append(dialog.dismiss()))
-        page.on(
-            "request", lambda request: request.url.endswith("report.html") or problems.append(request.url)
-        )
+        page.on("request", lambda request: request.url.endswith("report.html") or problems.append(request.url))
 
         def visit(path):
             page.goto(path.as_uri())
@@ -236,11 +215,7 @@ def test_reports_in_a_real_browser(browser):
     )
 
     page = browser(mmstyle.report("s"))
-    assert page.locator("h2").all_inner_texts()[:3] == [
-        "Results",
-        "Differences",
-        "Clips that style helped most",
-    ]
+    assert page.locator("h2").all_inner_texts()[:3] == ["Results", "Differences", "Clips that style helped most"]
     assert script in page.locator("table").nth(1).inner_text()
     assert page.locator("script, b").count() == 0
 

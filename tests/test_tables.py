@@ -92,12 +92,4 @@ def test_classes_by_name_or_by_number_and_formulas_stay_text():
 def test_negative_numbers_stay_numbers():
     cells = [-1.5, "-2e-3", "-1+1", " =1", "\t@a", "+x", "plain"]
     write_csv(Path("o.csv"), [{"=a": cell} for cell in cells], ["=a"])
-    assert [row["'=a"] for row in read_csv("o.csv")] == [
-        "-1.5",
-        "-2e-3",
-        "'-1+1",
-        "' =1",
-        "'\t@a",
-        "'+x",
-        "plain",
-    ]
+    assert [row["'=a"] for row in read_csv("o.csv")] == ["-1.5", "-2e-3", "'-1+1", "' =1", "'\t@a", "'+x", "plain"]

@@ -58,9 +58,7 @@ def test_the_run_folder_holds_the_best_epoch_and_predicts_from_anywhere(tmp_path
     mmstyle.predict(".", data, out="p.csv")
     saved, again = read_csv("predictions/test.csv"), read_csv("p.csv")[30:]
     assert list(saved[0]) == list(again[0]) == ["id", "label", "prediction"]
-    assert [float(r["prediction"]) for r in again] == pytest.approx(
-        [float(r["prediction"]) for r in saved], abs=1e-5
-    )
+    assert [float(r["prediction"]) for r in again] == pytest.approx([float(r["prediction"]) for r in saved], abs=1e-5)
     errors = [abs(float(row["label"]) - float(row["prediction"])) for row in saved]
     assert np.mean(errors) == pytest.approx(run.metrics["test"]["mae"], abs=1e-6)
 
@@ -120,18 +118,14 @@ def test_divergence_names_the_step_and_reports_no_score(cli):
 
 def test_patience_and_max_steps():
     assert len(history(train(settings={"train.epochs": 9, "train.lr": 0, "train.patience": 2}).path)) == 3
-    assert [
-        line["step"] for line in history(train(settings={"train.epochs": 9, "train.max_steps": 6}).path)
-    ] == [4, 6]
+    assert [line["step"] for line in history(train(settings={"train.epochs": 9, "train.max_steps": 6}).path)] == [4, 6]
 
 
 def test_clipping_bounds_the_gradient(monkeypatch):
     norms, step = [], torch.optim.AdamW.step
 
     def spy(self):
-        norms.append(
-            torch.nn.utils.get_total_norm([p.grad for g in self.param_groups for p in g["params"]]).item()
-        )
+        norms.append(torch.nn.utils.get_total_norm([p.grad for g in self.param_groups for p in g["params"]]).item())
         step(self)
 
     monkeypatch.setattr(torch.optim.AdamW, "step", spy)
@@ -221,9 +215,7 @@ def test_nothing_is_overwritten():
         ("run \x1b[31mred", r"\x1b[31mred"),
     ],
 )
-def test_a_mistake_gets_status_2_and_one_message_before_anything_is_written(
-    arguments, cause, cli, monkeypatch
-):
+def test_a_mistake_gets_status_2_and_one_message_before_anything_is_written(arguments, cause, cli, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     status, stdout, stderr = cli(*arguments.split())
     assert (status, stdout, stderr.count("error:")) == (2, "", 1)
@@ -237,18 +229,12 @@ def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, m
 
     def spy(self):
         for parameter in (p for group in self.param_groups for p in group["params"]):
-            waiting[parameter] = waiting.get(parameter, True) and (
-                parameter.grad is None or not parameter.grad.any()
-            )
+            waiting[parameter] = waiting.get(parameter, True) and (parameter.grad is None or not parameter.grad.any())
         step(self)
 
     monkeypatch.setattr(torch.optim.AdamW, "step", spy)
-    settings = {"train.batch_size": 6} | (
-        {"backbone.pretrained.name": tiny_bert} if name.startswith("bert") else {}
-    )
-    classes = (
-        {"label": [row % 3 for row in range(40)], "label_names": list("abc")} if "ravdess" in name else {}
-    )
+    settings = {"train.batch_size": 6} | ({"backbone.pretrained.name": tiny_bert} if name.startswith("bert") else {})
+    classes = {"label": [row % 3 for row in range(40)], "label_names": list("abc")} if "ravdess" in name else {}
     run = train(write_npz("d.npz", make_clips(), **classes), settings, recipe=name)
     assert sum(parameter.numel() for parameter in waiting) == run.metrics["parameters"]["trainable"]
     assert not any(waiting.values())

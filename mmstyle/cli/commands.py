@@ -15,9 +15,7 @@ from mmstyle.cli import studies
 from mmstyle.cli.flags import Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
 from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def _version(asked: bool) -> None:
@@ -28,9 +26,7 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _root(
-    version: Annotated[
-        bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
 ) -> None:
     """Train and compare style-conditioned language models. Start with: mmstyle run quickstart"""
 
@@ -46,9 +42,7 @@ def run(
     data: Data = None,
     sets: Sets = None,
     seed: Seed = None,
-    out: Annotated[
-        Path | None, Option("--out", help="The run folder. By default a new one under runs/.")
-    ] = None,
+    out: Annotated[Path | None, Option("--out", help="The run folder. By default a new one under runs/.")] = None,
     device: Device = None,
     plugins: Plugins = None,
 ) -> None:
@@ -70,9 +64,7 @@ def run(
 @app.command()
 def resume(
     run: RunDir,
-    data: Annotated[
-        Path | None, Option("--data", help="Where the same data is now, if it has moved.")
-    ] = None,
+    data: Annotated[Path | None, Option("--data", help="Where the same data is now, if it has moved.")] = None,
     device: Device = None,
     plugins: Plugins = None,
 ) -> None:
@@ -84,16 +76,12 @@ def resume(
 def evaluate(
     run: RunDir,
     data: Data = None,
-    split: Annotated[
-        str | None, Option("--split", help="One split. By default, those that the run scored.")
-    ] = None,
+    split: Annotated[str | None, Option("--split", help="One split. By default, those that the run scored.")] = None,
     drop: Annotated[
-        list[str] | None,
-        Option("--drop", metavar="MODALITY", help="Replace it by its training mean. Repeatable."),
+        list[str] | None, Option("--drop", metavar="MODALITY", help="Replace it by its training mean. Repeatable.")
     ] = None,
     shuffle: Annotated[
-        list[str] | None,
-        Option("--shuffle", metavar="MODALITY", help="Give each clip another's. Repeatable."),
+        list[str] | None, Option("--shuffle", metavar="MODALITY", help="Give each clip another's. Repeatable.")
     ] = None,
     as_json: Json = False,
     device: Device = None,
@@ -101,13 +89,7 @@ def evaluate(
 ) -> None:
     """Score a finished run, on its own data or on other data."""
     metrics = mmstyle.evaluate(
-        run,
-        data=data,
-        split=split,
-        drop=drop or (),
-        shuffle=shuffle or (),
-        device=device,
-        plugins=plugins or (),
+        run, data=data, split=split, drop=drop or (), shuffle=shuffle or (), device=device, plugins=plugins or ()
     )
     (say_json if as_json else say_metrics)(metrics)
 
@@ -126,25 +108,19 @@ def predict(
 
 
 @app.command()
-def check(
-    recipe: Recipe, data: Data = None, sets: Sets = None, device: Device = None, plugins: Plugins = None
-) -> None:
+def check(recipe: Recipe, data: Data = None, sets: Sets = None, device: Device = None, plugins: Plugins = None) -> None:
     """Check a recipe and its data without training, and print it resolved."""
     checked = mmstyle.check(recipe, data=data, overrides=sets or (), device=device, plugins=plugins or ())
     say(checked.recipe)
     for note in checked.notes:
         logger.warning(note)
     counts = checked.parameters
-    logger.info(
-        "ok" + (f": {counts['trainable']:,} of {counts['total']:,} parameters train" if counts else "")
-    )
+    logger.info("ok" + (f": {counts['trainable']:,} of {counts['total']:,} parameters train" if counts else ""))
 
 
 @app.command("list")
 def list_components(
-    kind: Annotated[
-        str | None, Argument(metavar="[KIND]", help="One registry, with its options; or recipes.")
-    ] = None,
+    kind: Annotated[str | None, Argument(metavar="[KIND]", help="One registry, with its options; or recipes.")] = None,
     as_json: Json = False,
     plugins: Plugins = None,
 ) -> None:
@@ -166,9 +142,7 @@ def list_components(
 @app.command()
 def copy(
     recipe: Recipe,
-    dest: Annotated[
-        str | None, Argument(metavar="[DEST]", help="A file or folder. By default, here.")
-    ] = None,
+    dest: Annotated[str | None, Argument(metavar="[DEST]", help="A file or folder. By default, here.")] = None,
 ) -> None:
     """Write a recipe out as one file, to edit."""
     say(mmstyle.copy(recipe, dest))

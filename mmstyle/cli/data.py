@@ -25,12 +25,8 @@ def inspect(
     if as_json:
         say_json(found)
         return
-    say(
-        f"{found['path']}\nlayout: {found['layout']}, {'with' if found['raw_words'] else 'without'} raw words"
-    )
-    say(
-        f"clips: {found['clips']} ({', '.join(f'{name} {count}' for name, count in found['splits'].items())})\n"
-    )
+    say(f"{found['path']}\nlayout: {found['layout']}, {'with' if found['raw_words'] else 'without'} raw words")
+    say(f"clips: {found['clips']} ({', '.join(f'{name} {count}' for name, count in found['splits'].items())})\n")
     say_table(
         ["stream", "width", "shortest", "mean", "longest", "non-finite", "empty clips"],
         [
@@ -46,16 +42,12 @@ def inspect(
     if found["command"]:
         say(f"To train on it: {found['command']}")
     else:
-        say(
-            "Training needs labels, and train and valid splits. This suits: mmstyle predict RUN PATH --out FILE.csv"
-        )
+        say("Training needs labels, and train and valid splits. This suits: mmstyle predict RUN PATH --out FILE.csv")
 
 
 @app.command()
 def fetch(
-    name: Annotated[
-        str, Argument(metavar="NAME", help="mosi, mosi-mmsa, mosei, mosei-mmsa, iemocap or yelp.")
-    ],
+    name: Annotated[str, Argument(metavar="NAME", help="mosi, mosi-mmsa, mosei, mosei-mmsa, iemocap or yelp.")],
     root: Annotated[Path | None, Option("--root", help="In place of $MMSTYLE_DATA, or ./data.")] = None,
 ) -> None:
     """Download a public copy of a corpus under the data root."""

@@ -8,12 +8,8 @@ from typer import Argument, Option
 Recipe = Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a bundled recipe's name.")]
 RunDir = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Data = Annotated[Path | None, Option("--data", help="A data file or folder, in place of the recipe's.")]
-Sets = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable.")
-]
+Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable.")]
 Seed = Annotated[int | None, Option("--seed", help="In place of train.seed.")]
-Device = Annotated[
-    str | None, Option("--device", help="cpu, cuda or cuda:N. By default CUDA, if there is any.")
-]
+Device = Annotated[str | None, Option("--device", help="cpu, cuda or cuda:N. By default CUDA, if there is any.")]
 Plugins = Annotated[list[Path] | None, Option("--plugin", help="A Python file with components. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -37,18 +37,14 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def say_metrics(columns: Mapping[str, Mapping[str, float]]) -> None:
     names = next(iter(columns.values()))
-    say_table(
-        ["metric", *columns],
-        ([name, *(f"{column[name]:.4f}" for column in columns.values())] for name in names),
-    )
+    say_table(["metric", *columns], ([name, *(f"{column[name]:.4f}" for column in columns.values())] for name in names))
 
 
 def say_run(run: Any) -> None:
     metrics = run.metrics
     splits = [name for name in ("valid", "test") if name in metrics]
     say_metrics(
-        {name: metrics[name] for name in splits}
-        | {f"baseline ({splits[-1]})": metrics["baseline"][splits[-1]]}
+        {name: metrics[name] for name in splits} | {f"baseline ({splits[-1]})": metrics["baseline"][splits[-1]]}
     )
     say(f"\nbest epoch {metrics['best_epoch']}, {metrics['parameters']['trainable']:,} trainable parameters")
     say(f"saved in {run.path}")

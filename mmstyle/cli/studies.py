@@ -21,8 +21,7 @@ def ablate(
     ] = None,
     jobs: Annotated[int, Option("--jobs", help="Runs at once.")] = 1,
     reference: Annotated[
-        str | None,
-        Option("--reference", metavar="CELL", help="By default the first text-only cell, or the first."),
+        str | None, Option("--reference", metavar="CELL", help="By default the first text-only cell, or the first.")
     ] = None,
     data: Data = None,
     sets: Sets = None,

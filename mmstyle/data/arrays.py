@@ -21,9 +21,7 @@ def corpus_from_arrays(arrays: Mapping[str, np.ndarray]) -> Corpus:
     """Key names may be in any letter case. A ValueError says what is wrong."""
     keys = {key.lower(): key for key in arrays}
     if len(keys) < len(arrays):
-        raise ValueError(
-            f'it has the key "{Counter(map(str.lower, arrays)).most_common(1)[0][0]}" in two spellings'
-        )
+        raise ValueError(f'it has the key "{Counter(map(str.lower, arrays)).most_common(1)[0][0]}" in two spellings')
 
     def get(name: str) -> np.ndarray:
         array = arrays[keys[name]] if name in keys else None
@@ -47,9 +45,7 @@ def corpus_from_arrays(arrays: Mapping[str, np.ndarray]) -> Corpus:
     for name in ("audio", "vision"):
         if name in keys and name not in modalities:
             raise ValueError(f'it has "{name}" but no "{name}_lengths" to cut that into clips')
-    if unused := [
-        k for k in keys if k not in (*_RESERVED, *modalities) and not k.endswith(("_lengths", "_names"))
-    ]:
+    if unused := [k for k in keys if k not in (*_RESERVED, *modalities) and not k.endswith(("_lengths", "_names"))]:
         logger.info(f"not read, having no NAME_lengths beside them: {', '.join(unused)}")
 
     count = len(columns["text"])
@@ -69,9 +65,7 @@ def corpus_from_arrays(arrays: Mapping[str, np.ndarray]) -> Corpus:
                 speaker=row.get("speaker") or None,
             )
         )
-    return Corpus(
-        examples, names, {name: strings(f"{name}_names") for name in modalities if f"{name}_names" in keys}
-    )
+    return Corpus(examples, names, {name: strings(f"{name}_names") for name in modalities if f"{name}_names" in keys})
 
 
 def _labels(labels: np.ndarray, names: list[str]) -> tuple[list[Any], list[str]]:
@@ -92,9 +86,7 @@ def _labels(labels: np.ndarray, names: list[str]) -> tuple[list[Any], list[str]]
         if np.isnan(label).any():
             decoded.append(None)
         elif not np.isin(label, allowed).all():
-            raise ValueError(
-                f"row {row}: the label {label} is outside the whole numbers from 0 to {allowed[-1]}"
-            )
+            raise ValueError(f"row {row}: the label {label} is outside the whole numbers from 0 to {allowed[-1]}")
         else:
             decoded.append(tuple(compress(names, label)) if labels.ndim == 2 else names[int(label)])
     return decoded, names
@@ -102,9 +94,7 @@ def _labels(labels: np.ndarray, names: list[str]) -> tuple[list[Any], list[str]]
 
 def _clips(name: str, frames: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
     if frames.ndim != 2 or frames.dtype.kind not in "fiub":
-        raise ValueError(
-            f"{name} must be numbers of shape (all frames, width), not {frames.dtype} {frames.shape}"
-        )
+        raise ValueError(f"{name} must be numbers of shape (all frames, width), not {frames.dtype} {frames.shape}")
     if lengths.ndim != 1 or lengths.dtype.kind not in "fiu" or np.any((lengths < 0) | (lengths % 1 != 0)):
         raise ValueError(f"{name}_lengths must be a whole number from 0 up for each clip")
     if (total := lengths.sum(dtype=np.float64)) != len(frames):
@@ -128,14 +118,7 @@ def save_npz(
     Each argument but `label_names` has an entry a clip. A modality's entries are unpadded arrays of shape
     (steps, width), or (width,) for one vector a clip. An existing file is not overwritten.
     """
-    given = {
-        "text": text,
-        "label": label,
-        "split": split,
-        "label_names": label_names,
-        "id": id,
-        "speaker": speaker,
-    }
+    given = {"text": text, "label": label, "split": split, "label_names": label_names, "id": id, "speaker": speaker}
     try:
         if (odd := next((i for i, line in enumerate(text) if not isinstance(line, str)), None)) is not None:
             raise ValueError(f"row {odd + 1}: text must be a string")

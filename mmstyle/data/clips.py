@@ -48,9 +48,7 @@ class Clips:
 
     def dropping(self, modality: str) -> "Clips":
         """Every frame of `modality` replaced by the training mean. The lengths stay."""
-        return attrs.evolve(
-            self, others=self.others | {modality: list(map(np.zeros_like, self.others[modality]))}
-        )
+        return attrs.evolve(self, others=self.others | {modality: list(map(np.zeros_like, self.others[modality]))})
 
     def shuffling(self, modality: str, seed: int) -> "Clips":
         """Each clip given another clip's `modality`."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,10 @@ def _modalities(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     return {name: _frames(arrays[name]) for name in sorted(arrays)}
 
 
+def _words(words: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if words is None else tuple(words)
+
+
 def _label(label: Any) -> Label | None:
     if label is None or isinstance(label, str | tuple):
         return label
@@ -49,7 +53,7 @@ class Example:
     """One clip, without padding. It needs `words`, `vectors` or both."""
 
     id: str
-    words: tuple[str, ...] | None = attrs.field(default=None, converter=attrs.converters.optional(tuple))
+    words: tuple[str, ...] | None = attrs.field(default=None, converter=_words)
     vectors: np.ndarray | None = attrs.field(default=None, converter=attrs.converters.optional(_frames))
     modalities: dict[str, np.ndarray] = attrs.field(factory=dict, converter=_modalities)  # each [T, D]
     label: Label | None = attrs.field(default=None, converter=_label)
@@ -73,10 +77,7 @@ class Corpus:
     """
 
     def __init__(
-        self,
-        examples: Sequence[Example],
-        label_names: Sequence[str] = (),
-        columns: dict[str, list[str]] | None = None,
+        self, examples: Sequence[Example], label_names: Sequence[str] = (), columns: dict[str, list[str]] | None = None
     ) -> None:
         if not examples:
             raise ValueError("it holds no clips")
@@ -109,9 +110,7 @@ class Corpus:
                 continue
             steps, width = frames.shape
             if steps > MAX_FRAMES or width > MAX_WIDTH:
-                raise ValueError(
-                    f"{name} is {steps:,} × {width:,}; the limit is {MAX_FRAMES:,} × {MAX_WIDTH:,}"
-                )
+                raise ValueError(f"{name} is {steps:,} × {width:,}; the limit is {MAX_FRAMES:,} × {MAX_WIDTH:,}")
             if self.widths.setdefault(name, width) != width:
                 raise ValueError(f"{name} is {width} wide, but {self.widths[name]} in earlier clips")
         if example.split is None or example.split in SPLITS:

@@ -31,15 +31,11 @@ class Features:
         """The features, and the corpus encoded with them."""
         for key, wanted in (("modalities", data.modalities or ()), ("windows", data.windows)):
             if unknown := [name for name in wanted if name not in corpus.modalities]:
-                raise UserError(
-                    f'data.{key}: the data has no "{unknown[0]}"; {suggest(unknown[0], corpus.modalities)}'
-                )
+                raise UserError(f'data.{key}: the data has no "{unknown[0]}"; {suggest(unknown[0], corpus.modalities)}')
         text, rows = Text.fit(corpus, data.vectors, tokenizer), corpus.rows("train")
         train = [corpus.examples[row] for row in rows]
         scalers = {
-            name: Scaler.fit(
-                [example.modalities[name] for example in train], width, data.windows.get(name, 0)
-            )
+            name: Scaler.fit([example.modalities[name] for example in train], width, data.windows.get(name, 0))
             for name, width in corpus.modalities.items()
             if data.modalities is None or name in data.modalities
         }
@@ -49,15 +45,11 @@ class Features:
             if not scaler.windows and all(len(e.modalities[name]) in (0, len(e.words or ())) for e in train)
         ]
         widths = {name: len(scaler.mean) for name, scaler in scalers.items()}
-        spec = DataSpec(
-            text.dim, text.vocabulary, widths, False, corpus.label_kind or "number", corpus.label_names
-        )
+        spec = DataSpec(text.dim, text.vocabulary, widths, False, corpus.label_kind or "number", corpus.label_names)
         columns = {name: corpus.columns[name] for name in scalers if name in corpus.columns}
         features = cls(spec, text, scalers, columns, by_word)
         clips = features.encode(corpus, data.vectors)
-        aligned = all(
-            len(frames[row]) in (0, len(clips.text[row])) for frames in clips.others.values() for row in rows
-        )
+        aligned = all(len(frames[row]) in (0, len(clips.text[row])) for frames in clips.others.values() for row in rows)
         return attrs.evolve(features, spec=attrs.evolve(spec, aligned=aligned)), clips
 
     def encode(self, corpus: Corpus, vectors: Path | None) -> Clips:
@@ -68,11 +60,7 @@ class Features:
         for example, (_, owners) in zip(corpus.examples, encoded, strict=True):
             for name, scale in self.scalers.items():
                 frames = scale(example.modalities[name])
-                if (
-                    owners is not None
-                    and name in self.by_word
-                    and 0 < len(frames) == len(example.words or ())
-                ):
+                if owners is not None and name in self.by_word and 0 < len(frames) == len(example.words or ()):
                     frames = frames[owners] * (owners >= 0)[:, None]  # [CLS] and [SEP] get the mean
                 others[name].append(frames)
         return Clips([steps for steps, _ in encoded], text.table, others)
@@ -83,26 +71,17 @@ class Features:
             if name not in corpus.modalities:
                 raise UserError(f"{name}: the run reads it, {width} wide, but here there is none")
             if corpus.modalities[name] != width:
-                raise UserError(
-                    f"{name}: is {corpus.modalities[name]} wide here, but {width} wide in the run"
-                )
+                raise UserError(f"{name}: is {corpus.modalities[name]} wide here, but {width} wide in the run")
             for ours, theirs in zip(self.columns.get(name, ()), corpus.columns.get(name, ()), strict=False):
                 if ours.lower() != theirs.lower():
                     raise UserError(f'{name}: has the column "{theirs}" where the run had "{ours}"')
 
     def save(self, folder: Path) -> None:
-        arrays = {
-            f"{n}.{k}": np.asarray(v) for n, s in self.scalers.items() for k, v in attrs.asdict(s).items()
-        }
+        arrays = {f"{n}.{k}": np.asarray(v) for n, s in self.scalers.items() for k, v in attrs.asdict(s).items()}
         if self.text.table is not None:
             arrays["text.table"] = self.text.table
         text = {"source": self.text.source, "fingerprint": self.text.fingerprint}
-        facts = {
-            "spec": attrs.asdict(self.spec),
-            "text": text,
-            "columns": self.columns,
-            "by_word": self.by_word,
-        }
+        facts = {"spec": attrs.asdict(self.spec), "text": text, "columns": self.columns, "by_word": self.by_word}
         write(folder / _ARRAYS, safetensors.numpy.save(arrays))
         write_json(folder / _WORDS, self.text.words)
         write_json(folder / _FACTS, facts)
@@ -114,9 +93,7 @@ class Features:
             arrays = safetensors.numpy.load_file(folder / _ARRAYS)
             spec = DataSpec(**facts["spec"] | {"label_names": tuple(facts["spec"]["label_names"])})
             table = arrays.get("text.table")
-            text = Text(
-                dim=spec.text_dim, words=tuple(words), table=table, tokenizer=tokenizer, **facts["text"]
-            )
+            text = Text(dim=spec.text_dim, words=tuple(words), table=table, tokenizer=tokenizer, **facts["text"])
             scalers = {
                 name: Scaler(arrays[f"{name}.mean"], arrays[f"{name}.std"], arrays[f"{name}.windows"].item())
                 for name in spec.modalities

@@ -32,9 +32,7 @@ def encode_labels(
             continue
         for name in (label,) if isinstance(label, str) else label:
             if name not in index:
-                raise UserError(
-                    f'{corpus.name(row)}: the run knows no class "{name:.80}"; {suggest(name, index)}'
-                )
+                raise UserError(f'{corpus.name(row)}: the run knows no class "{name:.80}"; {suggest(name, index)}')
         encoded.append(index[label] if isinstance(label, str) else [name in label for name in index])
     return np.array(encoded, np.int64 if spec.label_kind == "class" else np.float32)
 

@@ -29,9 +29,7 @@ def epoch_batches(lengths: np.ndarray, train: TrainConfig, epoch: int) -> list[l
     return [batches[i] for i in rng.permutation(len(batches))]
 
 
-def epoch_loader(
-    lengths: np.ndarray, train: TrainConfig, epoch: int, collate: Callable[[list[int]], Any]
-) -> Any:
+def epoch_loader(lengths: np.ndarray, train: TrainConfig, epoch: int, collate: Callable[[list[int]], Any]) -> Any:
     # Resuming is exact only because the order follows from (seed, epoch) alone, and because the loader
     # has a generator of its own and so draws nothing from the one that dropout uses.
     return StatefulDataLoader(

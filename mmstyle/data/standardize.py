@@ -12,9 +12,7 @@ def moments(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and deviation over the finite frames of `parts`, in float64. NaN if it has none."""
     with np.errstate(invalid="ignore"):
         count = sum(np.isfinite(part).sum(0) for part in parts)
-        mean = sum(part.sum(0, dtype=np.float64, where=np.isfinite(part)) for part in parts) / np.asarray(
-            count
-        )
+        mean = sum(part.sum(0, dtype=np.float64, where=np.isfinite(part)) for part in parts) / np.asarray(count)
         squares = sum(np.square(part - mean).sum(0, where=np.isfinite(part)) for part in parts)
         return mean, np.sqrt(squares / np.asarray(count))
 

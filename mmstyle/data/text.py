@@ -39,9 +39,7 @@ class Text:
         if tokenizer:
             return cls("pieces", fingerprint=tokenizer.fingerprint, tokenizer=tokenizer)
         if vectors and corpus.has_words:
-            words = _words(
-                corpus.examples
-            )  # of every split: the table is frozen, so nothing is learned from them
+            words = _words(corpus.examples)  # of every split: the table is frozen, so nothing is learned from them
             table = _look_up(vectors, words)
             if not table.any():
                 raise UserError(f"data.vectors: {vectors} has none of the data's words")

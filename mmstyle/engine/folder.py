@@ -1,6 +1,7 @@
 """The run folder: its files, its format and its lock."""
 
 import json
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,9 +37,7 @@ class RunFolder:
         if self.path.is_dir() and any(entry.name != _LOCK for entry in self.path.iterdir()):
             resumable = self.facts.exists() and not self.finished
             advice = f", or continue it with: mmstyle resume {self.path}" if resumable else ""
-            raise UserError(
-                f"{self.path}: already exists, and is never overwritten. Choose another --out{advice}"
-            )
+            raise UserError(f"{self.path}: already exists, and is never overwritten. Choose another --out{advice}")
 
     def read_facts(self) -> dict[str, Any]:
         if not self.facts.is_file():
@@ -85,14 +84,15 @@ class RunFolder:
         with replacing(self.checkpoint) as file:
             try:
                 torch.save(state, file)
-            except (
-                RuntimeError
-            ) as error:  # torch hides a full disk behind its own failure to close the archive
+            except RuntimeError as error:  # torch hides a full disk behind its own failure to close the archive
                 raise error.__context__ or error from None
 
     def load_checkpoint(self) -> dict[str, Any]:
         with reading(self.checkpoint, "a checkpoint"):
-            return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+            try:
+                return torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError:  # torch's own message advises running the file's code
+                raise ValueError("it holds something other than tensors and plain values") from None
 
 
 def require_format(facts: Any, path: Path) -> None:

@@ -12,6 +12,7 @@ import torch
 from loguru import logger
 from torch import Tensor, nn
 
+from mmstyle._files import reading
 from mmstyle.contracts import Batch, Loop, LoopContext, Losses, Task
 from mmstyle.data.clips import Clips
 from mmstyle.data.loader import epoch_loader
@@ -42,12 +43,7 @@ class Epoch:
 
 class Trainer:
     def __init__(
-        self,
-        model: nn.Module,
-        task: Task,
-        loop: Callable[[LoopContext], Loop],
-        train: TrainConfig,
-        world: World,
+        self, model: nn.Module, task: Task, loop: Callable[[LoopContext], Loop], train: TrainConfig, world: World
     ) -> None:
         self.model, self.task, self.train, self.world = model, task, train, world
         self.updates: list[Update] = []
@@ -71,7 +67,8 @@ class Trainer:
         self.folder, self.resume_command = folder, resume_command
         self.steps = min(train.epochs * math.ceil(len(clips) / train.batch_size), train.max_steps or 10**18)
         if folder.checkpoint.exists():
-            self._restore()
+            with reading(folder.checkpoint, "a checkpoint"):
+                self._restore()
         board = folder.path / "tensorboard" if train.tensorboard and self.world.leads else None
         display = Display(self.steps, self.task.monitor, bar and self.world.leads, board)
         with StopRequest() as self.request, display:
@@ -93,9 +90,7 @@ class Trainer:
 
     def _train_epoch(self, clips: Clips, display: Display) -> None:
         train, world, epoch, number = self.train, self.world, self.epoch, len(self.history) + 1
-        loader = epoch_loader(
-            clips.lengths(), train, number, partial(make_step, clips=clips, train=train, world=world)
-        )
+        loader = epoch_loader(clips.lengths(), train, number, partial(make_step, clips=clips, train=train, world=world))
         if epoch.loader:
             loader.load_state_dict(epoch.loader)
         self.model.train()
@@ -130,9 +125,7 @@ class Trainer:
         """Bring the latest steps' losses to the host, and end the run if one is not finite."""
         if not unread:
             return
-        values = iter(
-            self.world.total(torch.stack([x for logged in unread for x in logged.values()])).tolist()
-        )
+        values = iter(self.world.total(torch.stack([x for logged in unread for x in logged.values()])).tolist())
         for step, logged in enumerate(unread, self.step - len(unread) + 1):
             for name in logged:
                 if not math.isfinite(value := next(values)):
@@ -165,9 +158,7 @@ class Trainer:
 
     def _stop_on(self, signal: int) -> None:
         if signal:
-            raise Stopped(
-                f"stopped and saved after step {self.step}. To go on: {self.resume_command}", signal
-            )
+            raise Stopped(f"stopped and saved after step {self.step}. To go on: {self.resume_command}", signal)
 
     def _save(self) -> None:
         if not self.world.leads:

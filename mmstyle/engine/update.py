@@ -17,13 +17,9 @@ from mmstyle.recipe import TrainConfig
 _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def adamw(
-    parameters: Iterable[Any], model: Any, train: TrainConfig, device: torch.device
-) -> torch.optim.Optimizer:
+def adamw(parameters: Iterable[Any], model: Any, train: TrainConfig, device: torch.device) -> torch.optim.Optimizer:
     """Each of the model's groups at its own rate. Biases and norms' gains are not decayed."""
-    rates = {
-        p: train.group_lr.get(name, train.lr) for name, ps in model.parameter_groups().items() for p in ps
-    }
+    rates = {p: train.group_lr.get(name, train.lr) for name, ps in model.parameter_groups().items() for p in ps}
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for parameter in parameters:
         if parameter.requires_grad:
@@ -66,11 +62,7 @@ class _Objective(nn.Module):
 
 class Update:
     def __init__(
-        self,
-        optimizer: torch.optim.Optimizer,
-        losses: Callable[[Batch], Losses],
-        train: TrainConfig,
-        world: World,
+        self, optimizer: torch.optim.Optimizer, losses: Callable[[Batch], Losses], train: TrainConfig, world: World
     ) -> None:
         self.optimizer, self.train, self.world = optimizer, train, world
         self.parameters = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
@@ -105,9 +97,7 @@ class Update:
             losses = self.objective(batch)
         for name, loss in losses.items():
             if loss.shape != weights.shape:
-                raise TrainingError(
-                    f'the loss "{name}" must have one value a clip, [B], not {list(loss.shape)}'
-                )
+                raise TrainingError(f'the loss "{name}" must have one value a clip, [B], not {list(loss.shape)}')
         return {name: (loss.float() * weights).sum() for name, loss in losses.items()}
 
     def scale_rates(self, factor: float) -> None:

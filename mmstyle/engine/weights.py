@@ -12,16 +12,13 @@ from mmstyle.errors import UserError
 
 
 def bases(model: nn.Module) -> list[PretrainedBase]:
-    return [
-        module.base for module in model.modules() if isinstance(getattr(module, "base", None), PretrainedBase)
-    ]
+    declared = (getattr(module, "base", None) for module in model.modules())
+    return [base for base in declared if isinstance(base, PretrainedBase)]
 
 
 def own_weights(model: nn.Module) -> dict[str, Tensor]:
     """All but the frozen pretrained ones, which can be loaded again by name."""
-    borrowed = {
-        parameter for base in bases(model) for parameter in base.parameters if not parameter.requires_grad
-    }
+    borrowed = {parameter for base in bases(model) for parameter in base.parameters if not parameter.requires_grad}
     return {name: t.detach() for name, t in model.state_dict(keep_vars=True).items() if t not in borrowed}
 
 

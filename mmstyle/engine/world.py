@@ -67,9 +67,7 @@ def pick_device(name: str | None, local_rank: int = 0) -> torch.device:
         raise UserError(f'--device: "{name}" is not one of auto, cpu, cuda and cuda:N')
     index = int(number or local_rank)
     if index >= torch.cuda.device_count():
-        raise UserError(
-            f"--device: there is no cuda:{index}; torch sees {torch.cuda.device_count()} CUDA devices"
-        )
+        raise UserError(f"--device: there is no cuda:{index}; torch sees {torch.cuda.device_count()} CUDA devices")
     return torch.device("cuda", index)
 
 
@@ -95,9 +93,7 @@ def joined(device: str | None) -> Iterator[World]:
         return
 
     store, _, _ = next(dist.rendezvous(os.environ.get("MMSTYLE_INIT_METHOD", "env://"), rank, size))
-    dist.init_process_group(
-        "nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size
-    )
+    dist.init_process_group("nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
         yield World(place, rank, size)
     except Exception as error:

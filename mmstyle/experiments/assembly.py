@@ -32,11 +32,7 @@ class Assembly:
     def base(self, tokenizer: Tokenizer | None) -> dict[str, str] | None:
         """The pretrained model that a run depends on and does not hold."""
         for base in bases(self.model):
-            return {
-                "name": base.name,
-                "weights": base.fingerprint,
-                "tokenizer": getattr(tokenizer, "fingerprint", ""),
-            }
+            return {"name": base.name, "weights": base.fingerprint, "tokenizer": getattr(tokenizer, "fingerprint", "")}
         return None
 
     def parameter_counts(self) -> dict[str, int]:
@@ -71,9 +67,7 @@ def assemble(recipe: Recipe, data: DataSpec) -> Assembly:
     if fusion.fallback and not data.modalities:
         return assemble(_fall_back(recipe, "fusion", "there is no modality besides text"), data)
     if not style_dim and getattr(recipe.component("normalizer"), "needs_style", False):
-        return assemble(
-            _fall_back(recipe, "normalizer", f'fusion "{recipe.use["fusion"]}" emits no style'), data
-        )
+        return assemble(_fall_back(recipe, "normalizer", f'fusion "{recipe.use["fusion"]}" emits no style'), data)
 
     sites: list[tuple[NormSite, nn.Module]] = []
     normalizer = builder(recipe, "normalizer")
@@ -94,11 +88,7 @@ def assemble(recipe: Recipe, data: DataSpec) -> Assembly:
     )
     model = builder(recipe, "model")(context)
     # Only the built norms know: at a ratio of 0, or in a backbone without sites, none reads the style.
-    if (
-        style_dim
-        and fusion.fallback
-        and not any(getattr(module, "needs_style", False) for _, module in sites)
-    ):
+    if style_dim and fusion.fallback and not any(getattr(module, "needs_style", False) for _, module in sites):
         return assemble(_fall_back(recipe, "fusion", "no norm in the backbone reads its style"), data)
 
     groups = model.parameter_groups()
@@ -113,7 +103,5 @@ def assemble(recipe: Recipe, data: DataSpec) -> Assembly:
 def _fall_back(recipe: Recipe, kind: str, reason: str) -> Recipe:
     name, other = recipe.use[kind], getattr(recipe.component(kind), "fallback", None)
     if other is None or (kind, other) in recipe.chosen:
-        raise recipe.error(
-            f'{kind} "{name}" cannot be used here: {reason}, and it declares no fallback that works'
-        )
+        raise recipe.error(f'{kind} "{name}" cannot be used here: {reason}, and it declares no fallback that works')
     return recipe.selecting(kind, other, f'{kind} "{name}" falls back to "{other}": {reason}')

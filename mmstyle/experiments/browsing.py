@@ -17,9 +17,7 @@ from mmstyle.recipe import files
 from mmstyle.registry import KINDS, Entry, discover
 
 
-def list_components(
-    kind: str | None = None, *, plugins: Iterable[object] = ()
-) -> dict[str, list[dict[str, Any]]]:
+def list_components(kind: str | None = None, *, plugins: Iterable[object] = ()) -> dict[str, list[dict[str, Any]]]:
     """Each registry's components, and the bundled recipes: names, providers, summaries and options."""
     kinds = [*KINDS, "recipes"]
     if kind is not None:
@@ -28,20 +26,14 @@ def list_components(
             raise UserError(f'unknown kind "{kind}"; {suggest(kind, [*KINDS, "recipes"])}')
     catalog = discover(plugins)
     return {
-        name: [_describe(entry) for entry in catalog[KINDS[name]]] if name in KINDS else _recipes()
-        for name in kinds
+        name: [_describe(entry) for entry in catalog[KINDS[name]]] if name in KINDS else _recipes() for name in kinds
     }
 
 
 def _recipes() -> list[dict[str, Any]]:
     headers = {name: _header(files.BUNDLED / f"{name}.toml") for name in files.bundled_names()}
     return [
-        {
-            "name": name,
-            "provider": "mmstyle",
-            "summary": header.partition("\n")[0].lstrip("# "),
-            "options": {},
-        }
+        {"name": name, "provider": "mmstyle", "summary": header.partition("\n")[0].lstrip("# "), "options": {}}
         for name, header in headers.items()
     ]
 
@@ -57,15 +49,8 @@ def _describe(entry: Entry) -> dict[str, Any]:
     else:
         fields = attrs.fields(entry.load().Config)
         doc = inspect.cleandoc(entry.target.__doc__ or "")
-        options = {
-            f.name: f.default if isinstance(f.default, int | float | str | tuple) else None for f in fields
-        }
-    return {
-        "name": entry.name,
-        "provider": entry.provider.name,
-        "summary": doc.partition("\n")[0],
-        "options": options,
-    }
+        options = {f.name: f.default if isinstance(f.default, int | float | str | tuple) else None for f in fields}
+    return {"name": entry.name, "provider": entry.provider.name, "summary": doc.partition("\n")[0], "options": options}
 
 
 def _from_source(target: str) -> tuple[str, dict[str, Any]]:

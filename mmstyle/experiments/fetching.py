@@ -31,9 +31,7 @@ _YELP = (
     "14a48fa3f49a5d0020083830901037a4640deab4/data/yelp"
 )
 _YELP_FILES = [
-    f"{stem}.{style}"
-    for stem in ("sentiment.train", "sentiment.dev", "sentiment.test", "reference")
-    for style in "01"
+    f"{stem}.{style}" for stem in ("sentiment.train", "sentiment.dev", "sentiment.test", "reference") for style in "01"
 ]
 _MULT = "https://github.com/yaohungt/Multimodal-Transformer"
 
@@ -62,9 +60,7 @@ COPIES = {
     ],
     "mosei": [Download("mosei/mosei_senti_data.pkl", _MULT, None, by_hand=True)],
     "iemocap": [Download("iemocap/iemocap_data.pkl", _MULT, None, by_hand=True)],
-    "yelp": [
-        Download(f"yelp/{name}", f"{_YELP}/{name}", None) for name in _YELP_FILES
-    ],  # the commit pins them
+    "yelp": [Download(f"yelp/{name}", f"{_YELP}/{name}", None) for name in _YELP_FILES],  # the commit pins them
 }
 
 
@@ -85,9 +81,7 @@ def fetch_data(name: str, *, root: StrPath | None = None, progress: bool = False
 def _fetch(download: Download, target: Path, progress: bool) -> None:
     if target.exists():
         if download.sha256 and sha256(target) != download.sha256:
-            raise UserError(
-                f"{target}: exists, but with another checksum. It is left alone; move it to fetch again"
-            )
+            raise UserError(f"{target}: exists, but with another checksum. It is left alone; move it to fetch again")
         logger.info(f"{target} is already there")
         return
     mirror = os.environ.get("MMSTYLE_MIRROR")
@@ -110,9 +104,7 @@ def _fetch(download: Download, target: Path, progress: bool) -> None:
     try:
         pooch.retrieve(url, download.sha256, target.name, target.parent, downloader=downloader)
     except (OSError, ValueError) as error:
-        cause = (
-            "its sha256 checksum is not the published one" if "hash of downloaded" in str(error) else error
-        )
+        cause = "its sha256 checksum is not the published one" if "hash of downloaded" in str(error) else error
         raise UserError(f"{url}: the download failed: {cause}. Nothing was kept. {advice}") from error
     finally:
         pooch.get_logger().setLevel(level)

@@ -17,9 +17,7 @@ from mmstyle.recipe.resolve import resolve
 from mmstyle.registry import discover, listed
 
 
-def inspect_data(
-    path: StrPath, *, overrides: Overrides = (), plugins: Iterable[object] = ()
-) -> dict[str, Any]:
+def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[object] = ()) -> dict[str, Any]:
     """The layout, sizes, labels and faults of a file or folder. `overrides` may hold its reader's options."""
     target, settings, plugins = absolute(path), parse_overrides(overrides), listed(plugins)
     written = Written(Path(path)).overlaid(settings, SET).overlaid({("data", "path"): str(target)}, "PATH")
@@ -67,18 +65,12 @@ def _labels(corpus: Corpus) -> dict[str, Any]:
     labels = [example.label for example in corpus.examples if example.label is not None]
     summary: dict[str, Any] = {"kind": corpus.label_kind, "missing": len(corpus.examples) - len(labels)}
     if corpus.label_kind != "number":
-        counts = Counter(
-            name for label in labels for name in (label if isinstance(label, tuple) else [label])
-        )
+        counts = Counter(name for label in labels for name in (label if isinstance(label, tuple) else [label]))
         return summary | {"counts": {name: counts[name] for name in corpus.label_names}}
     values = np.array(labels, np.float64)
     values = values[np.isfinite(values)]
     distinct, tallies = np.unique(values, return_counts=True)
     if len(distinct) <= 10:
-        return summary | {
-            "counts": {f"{value:g}": int(n) for value, n in zip(distinct, tallies, strict=True)}
-        }
+        return summary | {"counts": {f"{value:g}": int(n) for value, n in zip(distinct, tallies, strict=True)}}
     tallies, edges = np.histogram(values, bins=6)
-    return summary | {
-        "counts": {f"{edges[i]:.3g} to {edges[i + 1]:.3g}": int(n) for i, n in enumerate(tallies)}
-    }
+    return summary | {"counts": {f"{edges[i]:.3g} to {edges[i + 1]:.3g}": int(n) for i, n in enumerate(tallies)}}

@@ -97,13 +97,9 @@ def with_task(recipe: Recipe, kind: LabelKind) -> Recipe:
     if "task" in recipe.use:
         return recipe
     tasks = {entry.name: entry.load() for entry in recipe.catalog["task"]}
-    offers = [
-        name for name, task in tasks.items() if getattr(task, "default", False) and task.label_kind == kind
-    ]
+    offers = [name for name, task in tasks.items() if getattr(task, "default", False) and task.label_kind == kind]
     if len(offers) != 1:
-        raise recipe.error(
-            f"use.task: the labels are {KIND_WORDS[kind]}; choose from: {', '.join(offers or tasks)}"
-        )
+        raise recipe.error(f"use.task: the labels are {KIND_WORDS[kind]}; choose from: {', '.join(offers or tasks)}")
     return recipe.selecting("task", offers[0])
 
 
@@ -132,6 +128,4 @@ def about(path: Path | None) -> Iterator[None]:
 
 def plugin_flags(plugins: list[object]) -> list[str]:
     """How a command line names these plugins, as far as they are files."""
-    return [
-        word for p in plugins if isinstance(p, str | os.PathLike) for word in ("--plugin", str(absolute(p)))
-    ]
+    return [word for p in plugins if isinstance(p, str | os.PathLike) for word in ("--plugin", str(absolute(p)))]

@@ -96,9 +96,7 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
         limits = getattr(assembly.task, "label_range", None)
         labels = {name: encode_labels(corpus, rows[name], features.spec, limits) for name in rows}
     if features.spec.label_kind == "number" and set(np.unique(labels["train"])) <= set(range(100)):
-        logger.warning(
-            "the labels are all whole numbers from 0 up. If they are classes, say so with use.task"
-        )
+        logger.warning("the labels are all whole numbers from 0 up. If they are classes, say so with use.task")
     splits = {name: clips.select(rows[name], labels[name]) for name in rows}
     infer(assembly.model, clips.select(rows["train"][:2]), train, World(world.device))  # fail now, if at all
     return Prepared(assembly, corpus, features, splits)
@@ -109,9 +107,7 @@ def _split_rows(corpus: Corpus, test: bool) -> dict[str, list[int]]:
     unsplit = [row for row, example in enumerate(corpus.examples) if example.split is None]
     if unsplit:
         where = (
-            "it has no splits"
-            if len(unsplit) == len(corpus.examples)
-            else f"{corpus.name(unsplit[0])} has no split"
+            "it has no splits" if len(unsplit) == len(corpus.examples) else f"{corpus.name(unsplit[0])} has no split"
         )
         raise UserError(f"{where}; training needs each clip marked train, valid or test")
     if empty := [name for name in ("train", "valid") if not rows[name]]:

@@ -46,8 +46,7 @@ def saved_recipe(folder: RunFolder, plugins: Iterable[object], data: StrPath | N
 def prediction_rows(task: Task, examples: Sequence[Example], outputs: np.ndarray) -> list[dict[str, Any]]:
     columns = task.columns(outputs)
     return [
-        {"id": example.id, "label": show_label(example.label)}
-        | {name: cells[i] for name, cells in columns.items()}
+        {"id": example.id, "label": show_label(example.label)} | {name: cells[i] for name, cells in columns.items()}
         for i, example in enumerate(examples)
     ]
 
@@ -93,17 +92,12 @@ class Trained:
             rows = rows or {"all": list(range(len(corpus.examples)))}
             clips = self.features.encode(corpus, self.recipe.data.vectors)
             limits = getattr(self.assembly.task, "label_range", None)
-            return {
-                n: clips.select(r, encode_labels(corpus, r, self.features.spec, limits))
-                for n, r in rows.items()
-            }
+            return {n: clips.select(r, encode_labels(corpus, r, self.features.spec, limits)) for n, r in rows.items()}
 
     def score(self, clips: Clips, drop: Sequence[str] = (), shuffle: Sequence[str] = ()) -> dict[str, float]:
         for name in (*drop, *shuffle):
             if name not in clips.others:
-                raise UserError(
-                    f'--drop, --shuffle: the run reads no modality "{name}"; {suggest(name, clips.others)}'
-                )
+                raise UserError(f'--drop, --shuffle: the run reads no modality "{name}"; {suggest(name, clips.others)}')
         for name in drop:
             clips = clips.dropping(name)
         for name in dict.fromkeys(shuffle):
@@ -150,9 +144,7 @@ class Run:
     ) -> Metrics:
         """Metrics by split. `drop` sets modalities to their training mean; `shuffle` swaps them among clips."""
         splits = self._trained.splits(data, split)
-        return {
-            name: self._trained.score(clips, listed(drop), listed(shuffle)) for name, clips in splits.items()
-        }
+        return {name: self._trained.score(clips, listed(drop), listed(shuffle)) for name, clips in splits.items()}
 
 
 def load(run: StrPath, *, device: str | None = None, plugins: Iterable[object] = ()) -> Run:

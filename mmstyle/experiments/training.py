@@ -51,13 +51,7 @@ def run(
         refuse_unselected([prepared.assembly.recipe])
         trainer = _trainer(prepared, world)
         # No rank gets past this gather before all have found the folder unused.
-        path = (
-            absolute(out)
-            if out is not None
-            else _default_path(resolved.written.path)
-            if world.leads
-            else Path()
-        )
+        path = absolute(out) if out is not None else _default_path(resolved.written.path) if world.leads else Path()
         folder = RunFolder(world.gather(path)[0])
         with locked(folder.path) if world.leads else nullcontext():
             if world.leads:
@@ -80,17 +74,16 @@ def resume(
     """Go on from a run's last checkpoint. `data` says where the same data is now, if it has moved."""
     folder, plugins = RunFolder(absolute(run)), listed(plugins)
     folder.read_facts()
-    if not folder.finished:
-        recipe = saved_recipe(folder, plugins, data)
-        with joined(device) as world, threads(recipe.train.threads):
-            with locked(folder.path) if world.leads else nullcontext():
-                check_setting(recipe, world)
-                prepared = prepare(*open_data(recipe), world)
-                folder.require_same(prepared.inputs())
-                if not world.gather(folder.finished)[0]:  # it may have finished while we took the lock
-                    _train(_trainer(prepared, world), prepared, folder, plugins, progress)
-    else:
+    if folder.finished:
         logger.info(f"{folder.path} has already finished; there is nothing to resume")
+        return Run(folder.path, plugins=plugins, device=device)
+    recipe = saved_recipe(folder, plugins, data)
+    with joined(device) as world, threads(recipe.train.threads), locked(folder.path) if world.leads else nullcontext():
+        check_setting(recipe, world)
+        prepared = prepare(*open_data(recipe), world)
+        folder.require_same(prepared.inputs())
+        if not world.gather(folder.finished)[0]:  # another process may have finished it before we took the lock
+            _train(_trainer(prepared, world), prepared, folder, plugins, progress)
     return Run(folder.path, plugins=plugins, device=device)
 
 
@@ -111,16 +104,12 @@ def _default_path(recipe: Path) -> Path:
 
 def _trainer(prepared: Prepared, world: World) -> Trainer:
     assembly = prepared.assembly
-    return Trainer(
-        assembly.model, assembly.task, builder(assembly.recipe, "loop"), assembly.recipe.train, world
-    )
+    return Trainer(assembly.model, assembly.task, builder(assembly.recipe, "loop"), assembly.recipe.train, world)
 
 
 def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
     recipe = prepared.assembly.recipe
-    providers = {
-        f"{kind}.{name}": recipe.catalog[kind][name].provider for kind, name in sorted(recipe.chosen)
-    }
+    providers = {f"{kind}.{name}": recipe.catalog[kind][name].provider for kind, name in sorted(recipe.chosen)}
     packages = {name: metadata.version(name) for name in ("mmstyle", "torch", "numpy")}
     return {
         "format": FORMAT,
@@ -133,9 +122,7 @@ def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
     }
 
 
-def _train(
-    trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool
-) -> None:
+def _train(trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool) -> None:
     recipe, counts = prepared.assembly.recipe, prepared.assembly.parameter_counts()
     for note in prepared.assembly.notes:
         logger.warning(note)
@@ -168,9 +155,7 @@ def _finish(trainer: Trainer, prepared: Prepared, folder: RunFolder) -> None:
     """Score the chosen weights. Test is read here for the first time."""
     assembly, corpus = prepared.assembly, prepared.corpus
     task, scored = assembly.task, {name: clips for name, clips in prepared.splits.items() if name != "train"}
-    outputs = {
-        name: infer(assembly.model, clips, trainer.train, trainer.world) for name, clips in scored.items()
-    }
+    outputs = {name: infer(assembly.model, clips, trainer.train, trainer.world) for name, clips in scored.items()}
     if not trainer.world.leads:
         return
     folder.predictions.mkdir(exist_ok=True)
@@ -193,10 +178,6 @@ def _finish(trainer: Trainer, prepared: Prepared, folder: RunFolder) -> None:
     prepared.features.save(folder.path)
     save_weights(assembly.model, folder.weights)
     folder.write_history(trainer.history)
-    summary = {
-        "best_epoch": trainer.best_epoch,
-        "parameters": assembly.parameter_counts(),
-        "baseline": baseline,
-    }
+    summary = {"best_epoch": trainer.best_epoch, "parameters": assembly.parameter_counts(), "baseline": baseline}
     write_json(folder.metrics, metrics | summary)
     folder.checkpoint.unlink(missing_ok=True)

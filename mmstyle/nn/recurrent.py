@@ -13,9 +13,7 @@ class Recurrent(nn.Module):
     make a GPU wait for the lengths to reach the host.
     """
 
-    def __init__(
-        self, in_dim: int, dim: int, dropout: float = 0.0, cell: type[nn.LSTM | nn.GRU] = nn.LSTM
-    ) -> None:
+    def __init__(self, in_dim: int, dim: int, dropout: float = 0.0, cell: type[nn.LSTM | nn.GRU] = nn.LSTM) -> None:
         super().__init__()
         self.dropout = Dropout(dropout)
         self.rnn = cell(in_dim, dim, batch_first=True)

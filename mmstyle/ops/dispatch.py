@@ -43,9 +43,7 @@ def sadlan(
         fuse = x.is_cuda and x.numel() >= FUSE_FROM and not _obstacle(tensors)
     if not torch.compiler.is_compiling():
         _log_once(kernel, fuse, x.device.type)
-    return (sadlan_fused if fuse else sadlan_torch)(
-        x, weight, bias, scale, shift, float(strength), float(eps)
-    )
+    return (sadlan_fused if fuse else sadlan_torch)(x, weight, bias, scale, shift, float(strength), float(eps))
 
 
 def _check(tensors: tuple[Tensor, ...], kernel: str) -> None:
@@ -80,6 +78,4 @@ def _obstacle(tensors: tuple[Tensor, ...]) -> str | None:
 @functools.cache
 def _log_once(asked: str, fuse: bool, device: str) -> None:
     rule = f"; on a GPU it fuses from {FUSE_FROM:,} elements" if asked == "auto" else ""
-    logger.info(
-        f'sadlan runs its {"triton" if fuse else "torch"} path on {device} (kernel = "{asked}"{rule})'
-    )
+    logger.info(f'sadlan runs its {"triton" if fuse else "torch"} path on {device} (kernel = "{asked}"{rule})')

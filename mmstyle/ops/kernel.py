@@ -149,9 +149,7 @@ def _by_rows(style: Tensor) -> Tensor:
     return style if style.stride(1) == 1 else style.contiguous()
 
 
-def forward(
-    x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, r: float, eps: float
-) -> Tensor:
+def forward(x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, r: float, eps: float) -> Tensor:
     y = x.new_empty(x.shape)
     if not x.numel():
         return y

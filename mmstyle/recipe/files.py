@@ -33,9 +33,7 @@ class Written:
     origins: dict[Key, str] = attrs.field(factory=dict)
 
     def overlaid(self, values: Mapping[Key, Any], origin: str) -> "Written":
-        kept = {
-            key: value for key, value in self.values.items() if key not in values
-        }  # so that the newest come last
+        kept = {key: value for key, value in self.values.items() if key not in values}  # so that the newest come last
         return Written(self.path, kept | dict(values), self.origins | dict.fromkeys(values, origin))
 
     def later(self, key: Key, than: Key) -> bool:
@@ -94,9 +92,7 @@ def is_study(path: Path) -> bool:
 def read(name: StrPath, overrides: Overrides = ()) -> Written:
     chain = [locate(name)]
     if is_study(chain[0]):
-        raise UserError(
-            f"{shown(chain[0])}: is a study, not a recipe; run it with: mmstyle ablate {name} --out DIR"
-        )
+        raise UserError(f"{shown(chain[0])}: is a study, not a recipe; run it with: mmstyle ablate {name} --out DIR")
     tables = [read_toml(chain[0])]
     while (parent := tables[-1].pop("extends", None)) is not None:
         here = shown(chain[-1])
@@ -132,9 +128,7 @@ def flatten(table: Mapping[str, Any], origin: str, prefix: Key = ()) -> Iterator
 
 def parse_overrides(overrides: Overrides) -> dict[Key, Any]:
     if not isinstance(overrides, Mapping):
-        pairs = [
-            split_setting(text, SET) for text in ([overrides] if isinstance(overrides, str) else overrides)
-        ]
+        pairs = [split_setting(text, SET) for text in ([overrides] if isinstance(overrides, str) else overrides)]
         overrides = {key: parse_value(value) for key, value in pairs}
     return dict(flatten(overrides, SET))
 

@@ -22,7 +22,7 @@ Problem = tuple[str, str]  # a key within the table, and what is wrong with it
 def option(default: T, low: float, high: float, check: Validator | None = None) -> T:
     """A numeric field of a `Config`, held within [low, high]."""
 
-    def validate(config: Any, field: Any, value: float) -> None:
+    def validate(config: Any, field: Any, value: Any) -> None:
         if not low <= value <= high:
             raise ValueError(f"must be from {low} to {high}, not {value}")
         if check:
@@ -57,9 +57,10 @@ def _path(value: Any, _: type) -> Path:
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}
 
 
-def _scalar(value: Any, kind: type) -> Any:
+def _scalar(value: Any, kind: Any) -> Any:
     # cattrs would otherwise call the type: bool("false") is True, and int(2.9) is 2.
-    if type(value) is not kind and not (kind is float and type(value) is int and abs(value) < 2**63):
+    given: Any = type(value)
+    if given is not kind and not (kind is float and given is int and abs(value) < 2**63):
         raise ValueError(f"expected {_NAMES[kind]}, not {value!r:.80}")
     if kind is float and not math.isfinite(value):
         raise ValueError(f"expected a finite number, not {value}")
@@ -108,13 +109,7 @@ def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list
             continue
         try:
             values[key] = _convert(value, fields[key].type or Any)
-        except (
-            ValueError,
-            TypeError,
-            KeyError,
-            StructureHandlerNotFoundError,
-            ForbiddenExtraKeysError,
-        ) as error:
+        except (ValueError, TypeError, KeyError, StructureHandlerNotFoundError, ForbiddenExtraKeysError) as error:
             problems.append((key, str(error)))
     required = [name for name, field in fields.items() if field.default is attrs.NOTHING]
     problems += [(name, "is required") for name in required if name not in table]

@@ -43,9 +43,7 @@ class Recipe:
 
     def selecting(self, kind: str, name: str, note: str = "") -> "Recipe":
         notes = (*self.notes, note) if note else self.notes
-        return attrs.evolve(
-            self, use=self.use | {kind: name}, chosen=self.chosen | {(kind, name)}, notes=notes
-        )
+        return attrs.evolve(self, use=self.use | {kind: name}, chosen=self.chosen | {(kind, name)}, notes=notes)
 
     def tables(self) -> dict[str, Any]:
         tables = {"use": dict(self.use), "train": unstructure(self.train), "data": unstructure(self.data)}
@@ -73,10 +71,10 @@ def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe
             hint = f'; did you mean "use.{name}"?' if name in catalog else ""
             check.add((name,), f"expected a table, not {value!r:.80}{hint}")
 
-    use = {}
+    use: dict[str, str] = {}
     for kind, name in attrs.asdict(check.table(("use",), UseConfig)).items():
         if name == AUTO:
-            use |= {kind: entry.name for entry in catalog[kind] if entry.default}
+            use.update((kind, entry.name) for entry in catalog[kind] if entry.default)
         elif name in catalog[kind]:
             use[kind] = name
         else:
@@ -84,9 +82,7 @@ def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe
             check.add(("use", kind), f'unknown {kind} "{name}"; {advice} (Your own needs --plugin FILE.)')
     train = check.table(("train",), TrainConfig)
     common = attrs.fields_dict(DataConfig)
-    readers = [
-        name for name, value in check.at(("data",)).items() if isinstance(value, dict) and name not in common
-    ]
+    readers = [name for name, value in check.at(("data",)).items() if isinstance(value, dict) and name not in common]
     data = check.table(("data",), DataConfig, without=readers)
 
     # Tables of unselected components are checked too: a study may select them next.
@@ -101,12 +97,7 @@ def resolve(written: Written, catalog: Catalog, *, alone: bool = True) -> Recipe
                 check.table((kind, name), registry[name].load().Config)
 
     # Generated data and a path exclude each other, and the one that was given later stands.
-    if (
-        data
-        and data.path
-        and "data" in use
-        and not getattr(catalog["data"][use["data"]].load(), "needs_path", True)
-    ):
+    if data and data.path and "data" in use and not getattr(catalog["data"][use["data"]].load(), "needs_path", True):
         if written.later(("use", "data"), than=("data", "path")):
             data = attrs.evolve(data, path=None)
         else:

@@ -40,9 +40,7 @@ def _picture(draw: Callable[P, Figure]) -> Callable[P, str]:
 
 
 def _short(names: Sequence[str], limit: int = 24) -> list[str]:
-    return [
-        name if len(name) <= limit else f"{name[: limit // 2]}…{name[1 - limit // 2 :]}" for name in names
-    ]
+    return [name if len(name) <= limit else f"{name[: limit // 2]}…{name[1 - limit // 2 :]}" for name in names]
 
 
 @_picture
@@ -107,9 +105,7 @@ def intervals(differences: Mapping[str, Difference], label: str) -> Figure:
     axes = figure.subplots()
     axes.axvline(0, color="black", linewidth=0.8)
     for row, d in enumerate(differences.values()):
-        axes.errorbar(
-            d.mean, row, xerr=d.high - d.mean, fmt="o", capsize=3, color=GREY if d.in_noise else BLUE
-        )
+        axes.errorbar(d.mean, row, xerr=d.high - d.mean, fmt="o", capsize=3, color=GREY if d.in_noise else BLUE)
     axes.set_yticks(range(len(differences)), _short(list(differences), 60))
     axes.set(xlabel=label, ylim=(len(differences) - 0.5, -0.5))
     return figure

@@ -48,9 +48,7 @@ def run_page(folder: RunFolder, trained: Trained, data: StrPath | None) -> str:
 def _probes(trained: Trained, data: StrPath | None, split: str) -> list[Section]:
     """The sections that run the model again, and so need its data."""
     if trained.assembly.text_only:
-        return [
-            Section("Controls", "This model reads text alone: there is no modality to drop, and no style.")
-        ]
+        return [Section("Controls", "This model reads text alone: there is no modality to drop, and no style.")]
     try:
         clips = trained.splits(data, split)[split]
     except UserError as error:
@@ -80,5 +78,5 @@ def _probes(trained: Trained, data: StrPath | None, split: str) -> list[Section]
     title = "Style modulation by layer"
     if not (by_layer := modulation_by_layer(trained, clips)):
         return [controls, Section(title, "No norm in this model reads a style.")]
-    text = "How far each layer's norms move when a clip's own style replaces the mean style, as a share of their output."
+    text = "How far each layer's norms move when a clip's own style replaces the mean one, relative to their output."
     return [controls, Section(title, text, picture=plots.modulation(by_layer))]

@@ -20,9 +20,7 @@ def study_page(results: Results) -> str:
         label = f"difference in {comparison.split} {comparison.monitor} ({better} is better)"
         text = f"95% intervals, against {results.reference.name}. Grey ones include zero: they are inside the noise."
         sections.append(Section("Differences", text, picture=plots.intervals(comparison.differences, label)))
-    sections += [
-        Section(f"Failed: {row['run']}", row["note"]) for row in results.rows if row["status"] == "failed"
-    ]
+    sections += [Section(f"Failed: {row['run']}", row["note"]) for row in results.rows if row["status"] == "failed"]
     sections += _case_studies(comparison)
     lines = [f"{len(results.cells)} cells, with seeds {', '.join(map(str, results.seeds))}."]
     return render(f"Study {results.title}", lines, sections)
@@ -32,20 +30,12 @@ def _case_studies(comparison: Comparison) -> list[Section]:
     """Section 5.1.3 of the STT paper, with the clips that style hurt beside those that it helped."""
     ranked = comparison.ranked
     plain = next((cell for cell in (comparison.reference, *ranked) if cell.text_only and cell.runs), None)
-    styled = next(
-        (c for c in ranked if plain and not c.text_only and c.pairs_with(plain, comparison.split)), None
-    )
+    styled = next((c for c in ranked if plain and not c.text_only and c.pairs_with(plain, comparison.split)), None)
     if plain is None or styled is None:
-        return [
-            Section(
-                "Case studies", "These need a finished text-only cell and a finished cell that reads more."
-            )
-        ]
+        return [Section("Case studies", "These need a finished text-only cell and a finished cell that reads more.")]
 
     split = comparison.split
-    gain = (styled.scores(split).mean(0) - plain.scores(split).mean(0)) * (
-        1 if comparison.higher_is_better else -1
-    )
+    gain = (styled.scores(split).mean(0) - plain.scores(split).mean(0)) * (1 if comparison.higher_is_better else -1)
     sections = []
     for verb, signed in (("helped", gain), ("hurt", -gain)):
         rows = [
@@ -65,9 +55,7 @@ def _case_studies(comparison: Comparison) -> list[Section]:
             f"it {verb} {np.sum(signed > 0):,} of {len(gain):,} {split} clips. Predictions are over all seeds."
         )
         header = ["words", "clip", "label", "text only", "with style", f"gain in {comparison.monitor}"]
-        sections.append(
-            Section(f"Clips that style {verb} most", text, Table(header, rows, []) if rows else None)
-        )
+        sections.append(Section(f"Clips that style {verb} most", text, Table(header, rows, []) if rows else None))
     return sections
 
 

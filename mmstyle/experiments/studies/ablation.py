@@ -26,7 +26,7 @@ from mmstyle.experiments.studies.plan import MAX_RUNS, Cell, Vary, plan_study
 from mmstyle.experiments.studies.results import MANIFEST, Results
 from mmstyle.experiments.studies.worker import Worker
 from mmstyle.recipe import files
-from mmstyle.recipe.files import Overrides
+from mmstyle.recipe.files import Key, Overrides
 from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.registry import Catalog, discover, listed
 
@@ -81,9 +81,7 @@ def ablate(
         raise UserError(f'--reference: no cell is called "{reference}"; {suggest(reference, names)}')
 
     cells = [attrs.evolve(cell, written=with_flags(cell.written, data, seed)) for cell in plan.cells]
-    vetted = _vet(
-        cells, discover(plugins), World(pick_device(device)), max(1, torch.get_num_threads() // jobs)
-    )
+    vetted = _vet(cells, discover(plugins), World(pick_device(device)), max(1, torch.get_num_threads() // jobs))
     first = vetted[0].recipe.train.seed
     manifest = {
         "format": FORMAT,
@@ -104,15 +102,15 @@ def ablate(
     common = {"device": device, "plugins": [str(absolute(plugin)) for plugin in plugins]}
     with locked(folder):
         todo = [
-            job | common
-            for number in range(first, first + seeds)
-            for v in vetted
-            if (job := _job(v, number, folder))
+            job | common for number in range(first, first + seeds) for v in vetted if (job := _job(v, number, folder))
         ]
         write_json(folder / MANIFEST, manifest | {"errors": {}})
         for v in vetted:
             make_folder(folder / v.cell.folder)
-            settled = {("train", "threads"): v.recipe.train.threads, ("use", "data"): v.recipe.use["data"]}
+            settled: dict[Key, Any] = {
+                ("train", "threads"): v.recipe.train.threads,
+                ("use", "data"): v.recipe.use["data"],
+            }
             tables = v.cell.written.overlaid(settled, "the study").nested()
             if v.recipe.data.path is None:  # generated data has displaced a path that the recipe inherits
                 tables.get("data", {}).pop("path", None)
@@ -143,11 +141,7 @@ def _vet(cells: list[Cell], catalog: Catalog, world: World, share: int) -> list[
         refuse_unselected(recipes)
         opened: dict[str, tuple[str, Corpus]] = {}
         for cell, recipe in zip(cells, recipes, strict=True):
-            readers = {
-                key: value
-                for key, value in recipe.written.values.items()
-                if key[0] == "data" and len(key) > 2
-            }
+            readers = {key: value for key, value in recipe.written.values.items() if key[0] == "data" and len(key) > 2}
             source = repr((recipe.data.path, recipe.use.get("data"), readers))
             try:
                 if source not in opened:
@@ -160,9 +154,7 @@ def _vet(cells: list[Cell], catalog: Catalog, world: World, share: int) -> list[
                 problems.setdefault(str(error), cell.name)
                 continue
             assembly = prepared.assembly
-            vetted.append(
-                Vetted(cell, assembly.recipe, prepared.inputs(), assembly.notes, assembly.text_only)
-            )
+            vetted.append(Vetted(cell, assembly.recipe, prepared.inputs(), assembly.notes, assembly.text_only))
     if problems:
         raise UserError("\n".join(f"{message} [in the cell {name}]" for message, name in problems.items()))
     refuse_unselected([v.recipe for v in vetted])
@@ -178,21 +170,11 @@ def _job(vetted: Vetted, seed: int, study: Path) -> dict[str, Any] | None:
         then = dict(files.flatten(files.read_toml(folder.recipe), ""))
         now = dict(files.flatten(vetted.recipe.tables(), ""))
         # The data is known by its content and not its place.
-        free = {
-            ("train", "seed"),
-            ("train", "threads"),
-            ("data", "path"),
-            ("data", "vectors"),
-            ("data", "origin"),
-        }
+        free = {("train", "seed"), ("train", "threads"), ("data", "path"), ("data", "vectors"), ("data", "origin")}
         keys = (then.keys() | now.keys()) - free
-        changed = sorted(
-            ".".join(k) for k in keys if files.show_value(then.get(k)) != files.show_value(now.get(k))
-        )
+        changed = sorted(".".join(k) for k in keys if files.show_value(then.get(k)) != files.show_value(now.get(k)))
         if changed:
-            raise UserError(
-                f"{folder.path}: was begun with another {', '.join(changed)}. Choose another --out"
-            )
+            raise UserError(f"{folder.path}: was begun with another {', '.join(changed)}. Choose another --out")
     if folder.finished:
         return None
     job = {"recipe": cell / "cell.toml", "out": folder.path, "log": cell / f"seed-{seed}.log", "data": path}
@@ -216,9 +198,7 @@ def _train_all(todo: list[dict[str, Any]], jobs: int, study: Path) -> tuple[dict
             error, name = worker.train(job), Path(job["out"]).relative_to(study).as_posix()
             if not request.signal:
                 done.append(name)
-                logger.info(
-                    f"[{len(done)}/{len(todo)}] {name}: {f'failed: {error}' if error else 'finished'}"
-                )
+                logger.info(f"[{len(done)}/{len(todo)}] {name}: {f'failed: {error}' if error else 'finished'}")
                 if error:
                     errors[name] = error
 

@@ -26,9 +26,7 @@ class Comparison:
         if not scored:
             return
         self.lead = self.reference if self.reference.runs else scored[0]
-        self.monitor, self.higher_is_better = (
-            self.lead.runs[0].clips[key] for key in ("monitor", "higher_is_better")
-        )
+        self.monitor, self.higher_is_better = (self.lead.runs[0].clips[key] for key in ("monitor", "higher_is_better"))
         self.split = "test" if all("test" in cell.runs[0].metrics for cell in scored) else "valid"
         self.ranked = sorted(
             (cell for cell in scored if cell.pairs_with(self.lead, "valid")),
@@ -44,16 +42,11 @@ class Comparison:
         cells, seeds = self.results.cells, len(self.results.seeds)
         if not self.ranked:
             return Table(
-                ["cell", "runs"],
-                [[cell.name, _runs(cell, seeds)] for cell in cells],
-                ["No run has finished."],
+                ["cell", "runs"], [[cell.name, _runs(cell, seeds)] for cell in cells], ["No run has finished."]
             )
         baseline = self.lead.runs[0].metrics["baseline"]
         others = [name for name in baseline[self.split] if name != self.monitor]
-        columns = [
-            ("valid", self.monitor),
-            *((self.split, name) for name in [self.monitor, *others][:_SHOWN]),
-        ]
+        columns = [("valid", self.monitor), *((self.split, name) for name in [self.monitor, *others][:_SHOWN])]
         columns = list(dict.fromkeys(columns))
         header = ["cell", "rank", "runs", *(f"{split} {name}" for split, name in columns)]
         header += [f"Δ {self.split} {self.monitor} [95%]", "parameters", "seconds"]
@@ -61,20 +54,13 @@ class Comparison:
         rows = []
         for cell in cells:
             rank = str(self.ranked.index(cell) + 1) if cell in self.ranked else ""
-            row = [
-                cell.name,
-                rank,
-                _runs(cell, seeds),
-                *(_spread(cell.values(*column)) for column in columns),
-            ]
+            row = [cell.name, rank, _runs(cell, seeds), *(_spread(cell.values(*column)) for column in columns)]
             if cell.runs:
                 row += [self._difference(cell), f"{cell.runs[0].metrics['parameters']['trainable']:,}"]
                 row += [f"{np.mean([run.seconds for run in cell.runs]):.0f}"]
             rows.append(row + [""] * (len(header) - len(row)))
         constant = "mean" if self.lead.runs[0].clips["label_kind"] == "number" else "majority"
-        rows.append(
-            [f"{constant} baseline", "", "", *(f"{baseline[s][name]:.3f}" for s, name in columns), "", "", ""]
-        )
+        rows.append([f"{constant} baseline", "", "", *(f"{baseline[s][name]:.3f}" for s, name in columns), "", "", ""])
 
         notes = [
             ("Mean ± standard deviation over seeds. " if seeds > 1 else "")

@@ -16,9 +16,7 @@ _LATEX = str.maketrans(
 
 def write_tables(results: Results, table: Table) -> None:
     fullest = sorted(results.rows, key=len, reverse=True)
-    write_csv(
-        results.path / "results.csv", results.rows, list(dict.fromkeys(key for row in fullest for key in row))
-    )
+    write_csv(results.path / "results.csv", results.rows, list(dict.fromkeys(key for row in fullest for key in row)))
     write(results.path / "table.md", markdown(table))
     write(results.path / "table.tex", latex(table))
 

@@ -82,9 +82,7 @@ def _rows(path: Path) -> Plan:
     for name, row in study.rows.items():
         recipe = row.pop("recipe", study.recipe) if isinstance(row, dict) else None
         if not recipe or not isinstance(recipe, str):
-            raise UserError(
-                f'{here}: rows."{name}": expected a table, with a `recipe` in it or at the top of the file'
-            )
+            raise UserError(f'{here}: rows."{name}": expected a table, with a `recipe` in it or at the top of the file')
         written = files.read(files.locate(recipe, path.parent))
         for table in (study.set, row):
             written = written.overlaid(dict(files.flatten(table, here)), f"{here} {ROW}")
@@ -102,12 +100,7 @@ def _grid(vary: Vary) -> dict[Key, list[Any]]:
     for key, values in axes:
         if key == "train.seed":
             raise UserError(f"{VARY} train.seed: use --seeds N, and --seed for the first of them")
-        if (
-            isinstance(values, str)
-            or not isinstance(values, Iterable)
-            or not (values := list(values))
-            or "" in values
-        ):
+        if isinstance(values, str) or not isinstance(values, Iterable) or not (values := list(values)) or "" in values:
             raise UserError(f"{VARY} {key}: expected a list of values, none of them empty")
         if tuple(key.split(".")) in grid or any(a == b for a, b in itertools.combinations(values, 2)):
             raise UserError(f"{VARY} {key}: repeats a key or a value")

@@ -46,9 +46,7 @@ class CellResult:
 
     def pairs_with(self, other: "CellResult", split: str) -> bool:
         """Whether both were scored in the same way on the same clips."""
-        if not (
-            self.runs and other.runs and split in self.runs[0].metrics and split in other.runs[0].metrics
-        ):
+        if not (self.runs and other.runs and split in self.runs[0].metrics and split in other.runs[0].metrics):
             return False
         same_clips = all(self.column(split, key) == other.column(split, key) for key in ("id", "label"))
         return same_clips and self.runs[0].clips["monitor"] == other.runs[0].clips["monitor"]
@@ -78,10 +76,7 @@ class Results:
                 runs.append(run := Finished.read(folder))
                 row["status"] = "ok"
                 row |= {f"{s}_{k}": v for s in ("valid", "test") for k, v in run.metrics.get(s, {}).items()}
-                row |= {
-                    "parameters": run.metrics["parameters"]["trainable"],
-                    "seconds": round(run.seconds, 2),
-                }
+                row |= {"parameters": run.metrics["parameters"]["trainable"], "seconds": round(run.seconds, 2)}
             else:
                 row["status"] = "failed" if name in errors else "unfinished"
                 failed += name in errors

@@ -126,10 +126,7 @@ def load_checkpoint(name: str) -> Checkpoint:
         positions=take("embeddings.position_embeddings.weight")[first_position(config) :].clone(),
         segment=take(segments)[0].clone() if segments in state else None,
         embedding_norm=affine("embeddings.LayerNorm"),
-        layers=[
-            {ours: affine(its.format(i)) for ours, its in names.items()}
-            for i in range(config.num_hidden_layers)
-        ],
+        layers=[{ours: affine(its.format(i)) for ours, its in names.items()} for i in range(config.num_hidden_layers)],
         heads=config.num_attention_heads,
         eps=eps,
         activation=function,

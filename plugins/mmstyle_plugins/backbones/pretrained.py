@@ -53,10 +53,7 @@ class Pretrained(nn.Module):
 
         inherited = [self.embedding_norm, *(m for m in self.modules() if isinstance(m, BaseNorm))]
         inherited += [module for block in blocks for module in (block.attention, block.feed_forward)]
-        parameters = [
-            *self.parameters(recurse=False),
-            *(p for module in inherited for p in module.parameters()),
-        ]
+        parameters = [*self.parameters(recurse=False), *(p for module in inherited for p in module.parameters())]
         self.base = PretrainedBase(config.name, loaded.fingerprint, parameters)
 
     def embed(self, text: Stream) -> Tensor:
@@ -83,9 +80,7 @@ class Pretrained(nn.Module):
 class _Block(nn.Module):
     """Post-norm, as in BERT: sublayer, adapter, skip connection, norm (Figure 5 of the STT paper)."""
 
-    def __init__(
-        self, loaded: Checkpoint, layer: int, config: Pretrained.Config, context: BackboneContext
-    ) -> None:
+    def __init__(self, loaded: Checkpoint, layer: int, config: Pretrained.Config, context: BackboneContext) -> None:
         super().__init__()
         w, dim = loaded.layers[layer], loaded.words.shape[1]
         with torch.device("meta"):  # no time is spent on random weights that are replaced at once
@@ -105,12 +100,8 @@ class _Block(nn.Module):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor, bias: Tensor) -> Tensor:
-        x = self.attention_norm(
-            x + self.attention_adapter(self.dropout(self.attention(x, bias))), style, mask
-        )
-        return self.feed_forward_norm(
-            x + self.feed_forward_adapter(self.dropout(self.feed_forward(x))), style, mask
-        )
+        x = self.attention_norm(x + self.attention_adapter(self.dropout(self.attention(x, bias))), style, mask)
+        return self.feed_forward_norm(x + self.feed_forward_adapter(self.dropout(self.feed_forward(x))), style, mask)
 
 
 class _Adapter(nn.Module):

@@ -26,9 +26,7 @@ def read_video(videos: h5py.Group, name: str) -> tuple[np.ndarray, np.ndarray]:
     """[N, D] features, and their [N, 2] intervals in seconds."""
     features, intervals = videos[name]["features"], videos[name]["intervals"]
     if (size := max(math.prod(d.shape) * d.dtype.itemsize for d in (features, intervals))) > MAX_BYTES:
-        raise ValueError(
-            f'video "{name}" unpacks to {size / 2**30:.1f} GiB; the limit is {MAX_BYTES >> 30} GiB'
-        )
+        raise ValueError(f'video "{name}" unpacks to {size / 2**30:.1f} GiB; the limit is {MAX_BYTES >> 30} GiB')
     times = np.asarray(intervals[()], np.float64).reshape(-1, 2)
     if len(times) != len(features) or not np.isfinite(times).all():
         raise ValueError(f'video "{name}" has {len(features)} rows, but not as many finite intervals')

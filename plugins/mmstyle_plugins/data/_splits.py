@@ -12,9 +12,7 @@ from mmstyle.data import as_text, split_named
 def splits_of(content: Any, kind: Any) -> dict[str, Any]:
     """The entries of a dict that are named as splits and are of the given type."""
     entries = content.items() if isinstance(content, dict) else ()
-    found = {
-        as_text(name): part for name, part in entries if split_named(as_text(name)) and isinstance(part, kind)
-    }
+    found = {as_text(name): part for name, part in entries if split_named(as_text(name)) and isinstance(part, kind)}
     if len(set(map(split_named, found))) < len(found):
         raise ValueError(f"two of its splits mean the same: {', '.join(found)}")
     return found
@@ -33,9 +31,7 @@ def padded_features(part: Mapping[str, Any], split: str, skip: Collection[str]) 
         if name in ("text", "audio", "vision"):
             shapes = [np.shape(clip) for clip in value]
             if (odd := next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)) is not None:
-                raise ValueError(
-                    f"{split} row {odd + 1}: {name} has shape {shapes[odd]}, but earlier {shapes[0]}"
-                )
+                raise ValueError(f"{split} row {odd + 1}: {name} has shape {shapes[odd]}, but earlier {shapes[0]}")
             arrays[name] = np.asarray(value)
             if arrays[name].ndim != 3 and len(value):
                 raise ValueError(f"{split}: {name} has shape {arrays[name].shape}, not (clips, steps, width)")

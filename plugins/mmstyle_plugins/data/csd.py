@@ -35,9 +35,7 @@ class CSD:
 
     def __init__(self, config: Config, source: Source) -> None:
         if not source.path.is_dir():
-            raise ValueError(
-                f"a .csd file holds one modality; name the folder that has them all: {source.path.parent}"
-            )
+            raise ValueError(f"a .csd file holds one modality; name the folder that has them all: {source.path.parent}")
         self.config, self.folder = config, source.path
 
     def read(self) -> Corpus:
@@ -79,13 +77,9 @@ class CSD:
                     )
                 )
         if unlisted:
-            logger.warning(
-                f"{len(unlisted):,} videos, such as {min(unlisted)}, are in no fold and were left out"
-            )
+            logger.warning(f"{len(unlisted):,} videos, such as {min(unlisted)}, are in no fold and were left out")
         if not any(example.words for example in examples):
-            raise ValueError(
-                "no word falls inside a labelled clip of a listed video; do its files belong together?"
-            )
+            raise ValueError("no word falls inside a labelled clip of a listed video; do its files belong together?")
         return Corpus(examples)
 
     def _read_folds(self) -> dict[str, str]:
@@ -97,9 +91,7 @@ class CSD:
             return {}
         folds, splits = read_json(path), dict[str, str]()
         with reading(path, "folds"):
-            if not isinstance(folds, dict) or not all(
-                split_named(k) and isinstance(v, list) for k, v in folds.items()
-            ):
+            if not isinstance(folds, dict) or not all(split_named(k) and isinstance(v, list) for k, v in folds.items()):
                 raise ValueError('expected {"train": [videos], "valid": [videos], "test": [videos]}')
             for split, videos in folds.items():
                 for video in map(str, videos):
@@ -118,11 +110,7 @@ def _roles(paths: list[Path]) -> dict[str, Path]:
         stem = path.stem.lower()
         if "phone" in stem:  # the SDK ships phonemes beside the words
             continue
-        role = (
-            "words"
-            if holds_text(path)
-            else next((r for r, hint in _ROLES.items() if re.search(hint, stem)), stem)
-        )
+        role = "words" if holds_text(path) else next((r for r, hint in _ROLES.items() if re.search(hint, stem)), stem)
         if role in roles:
             raise UserError(
                 f"{path.parent}: both {roles[role].name} and {path.name} look like {role}. Say which files to read, "
@@ -148,14 +136,9 @@ def _read_labels(path: Path) -> dict[str, list[tuple[float | None, float, float]
     with videos_in(path) as videos:
         for name in videos:
             scores, times = read_video(videos, name)
-            if len(scores) and scores.shape[1] not in (
-                1,
-                7,
-            ):  # MOSEI's seven are sentiment, then six emotions
+            if len(scores) and scores.shape[1] not in (1, 7):  # MOSEI's seven are sentiment, then six emotions
                 raise ValueError(f"its labels have {scores.shape[1]} columns, not 1 or 7")
-            segments[name] = [
-                (float(row[0]), start, end) for row, (start, end) in zip(scores, times, strict=True)
-            ]
+            segments[name] = [(float(row[0]), start, end) for row, (start, end) in zip(scores, times, strict=True)]
     return segments
 
 
@@ -168,10 +151,8 @@ def _align_file(path: Path, words: Words) -> dict[str, np.ndarray]:
             lengths.append(len(spoken) if frames.size else 0)
             if lengths[-1]:
                 if parts and frames.shape[1] != parts[0].shape[1]:
-                    raise ValueError(
-                        f'video "{name}" is {frames.shape[1]} wide, but earlier ones {parts[0].shape[1]}'
-                    )
-                non_finite += frames.size - np.count_nonzero(np.isfinite(frames))
+                    raise ValueError(f'video "{name}" is {frames.shape[1]} wide, but earlier ones {parts[0].shape[1]}')
+                non_finite += int(np.sum(~np.isfinite(frames)))
                 parts.append(align(frames, intervals, times))
         if not parts:
             raise ValueError("it has none of the videos that the words file has")

@@ -20,6 +20,4 @@ class MagBert:
         self.splits = splits_of(source.pickle, list)
 
     def read(self) -> Corpus:
-        return Corpus(
-            [e for split, clips in self.splits.items() for e in examples_of(clips, split, words_at=0)]
-        )
+        return Corpus([e for split, clips in self.splits.items() for e in examples_of(clips, split, words_at=0)])

@@ -16,11 +16,7 @@ class MISA:
 
     @staticmethod
     def recognises(source: Source) -> bool:
-        return (
-            bool(_split_files(source.path))
-            if source.path.is_dir()
-            else holds_clips(source.pickle, features=4)
-        )
+        return bool(_split_files(source.path)) if source.path.is_dir() else holds_clips(source.pickle, features=4)
 
     def __init__(self, config: Config, source: Source) -> None:
         self.source = source

@@ -24,13 +24,7 @@ class MMSA:
         examples = []
         for split, part in self.splits.items():
             arrays = padded_features(part, split, skip=("text_bert",))
-            keys = (
-                "raw_text",
-                "id",
-                "regression_labels",
-                "text_bert",
-                *(f"{name}_lengths" for name in arrays),
-            )
+            keys = ("raw_text", "id", "regression_labels", "text_bert", *(f"{name}_lengths" for name in arrays))
             columns = {key: part[key] for key in keys if key in part}
             for row in range(same_count(split, arrays | columns)):
                 cells = {key: column[row] for key, column in columns.items()}
@@ -51,9 +45,7 @@ class MMSA:
         return Corpus(examples)
 
 
-def _without_padding(
-    clip: dict[str, np.ndarray], cells: dict[str, np.ndarray], clip_id: str
-) -> dict[str, np.ndarray]:
+def _without_padding(clip: dict[str, np.ndarray], cells: dict[str, np.ndarray], clip_id: str) -> dict[str, np.ndarray]:
     # BERT's states are not zero at padded steps, so only its mask tells the length, [CLS] and [SEP] included.
     mask = np.asarray(cells["text_bert"])[1] if "text_bert" in cells else None
     aligned = len({len(frames) for frames in [*clip.values(), *([] if mask is None else [mask])]}) == 1
@@ -62,9 +54,7 @@ def _without_padding(
         if f"{name}_lengths" in cells:
             length = int(cells[f"{name}_lengths"])
             if not 0 <= length <= len(frames):
-                raise ValueError(
-                    f'clip "{clip_id}": {name}_lengths says {length}, but there are {len(frames)} steps'
-                )
+                raise ValueError(f'clip "{clip_id}": {name}_lengths says {length}, but there are {len(frames)} steps')
             real[name] = frames[:length]
         elif mask is not None and (aligned or name == "text"):
             real[name] = frames[mask != 0]

@@ -20,10 +20,7 @@ class MulT:
     @staticmethod
     def recognises(source: Source) -> bool:
         parts = splits_of(source.pickle, dict).values()
-        return any(
-            "text" in part and not {"raw_text", "text_bert", "regression_labels"} & set(part)
-            for part in parts
-        )
+        return any("text" in part and not {"raw_text", "text_bert", "regression_labels"} & set(part) for part in parts)
 
     def __init__(self, config: Config, source: Source) -> None:
         self.splits = splits_of(source.pickle, dict)
@@ -63,8 +60,7 @@ def _labels(labels: np.ndarray) -> list[Any]:
     if labels.shape[1:] == (4, 2):  # a (no, yes) pair for each emotion
         known = np.isfinite(labels).all((1, 2))
         return [
-            tuple(compress(EMOTIONS, p[:, 1] > p[:, 0])) if ok else None
-            for p, ok in zip(labels, known, strict=True)
+            tuple(compress(EMOTIONS, p[:, 1] > p[:, 0])) if ok else None for p, ok in zip(labels, known, strict=True)
         ]
     flat = labels.reshape(len(labels), -1)
     if flat.shape[1] not in (1, 7):  # MOSEI's seven are sentiment, then six emotions

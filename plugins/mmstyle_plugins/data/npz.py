@@ -35,7 +35,5 @@ class Npz:
                     f"and past 1 GiB it is {MAX_RATIO} times the packed size"
                 )
             if not any(member.filename.endswith(".npy") for member in members):
-                raise ValueError(
-                    "it is a zip archive without arrays; unpack it, or save a spreadsheet as CSV"
-                )
+                raise ValueError("it is a zip archive without arrays; unpack it, or save a spreadsheet as CSV")
             return corpus_from_arrays(archive)

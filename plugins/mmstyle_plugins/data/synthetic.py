@@ -4,16 +4,7 @@ import numpy as np
 from mmstyle.data import Corpus, Example, Source
 from mmstyle.recipe import option
 
-_OPINIONS = {
-    "awful": -2,
-    "dreadful": -2,
-    "dull": -1,
-    "weak": -1,
-    "fine": 1,
-    "decent": 1,
-    "great": 2,
-    "superb": 2,
-}
+_OPINIONS = {"awful": -2, "dreadful": -2, "dull": -1, "weak": -1, "fine": 1, "decent": 1, "great": 2, "superb": 2}
 _OPENINGS = ("", "well", "honestly", "i think", "if you ask me")
 _SUBJECTS = ("the film", "the plot", "the cast", "that ending", "the music")
 _ENDINGS = ("", "really", "to be honest", "from start to finish")

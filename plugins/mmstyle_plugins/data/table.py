@@ -65,7 +65,7 @@ class Table:
                     f"A cell that holds {separator!r} needs double quotes around it"
                 )
             rows[line] = {field: cells[place] for field, place in places.items()}
-        labels, names = _labels({line: row.get("label", "") for line, row in rows.items()})
+        labels, classes = _labels({line: row.get("label", "") for line, row in rows.items()})
         examples = [
             Example(
                 id=_clip_id(row) or str(number),
@@ -77,7 +77,7 @@ class Table:
             )
             for number, (line, row) in enumerate(rows.items(), 1)
         ]
-        return Corpus(examples, names)
+        return Corpus(examples, classes)
 
 
 def _header(head: str) -> tuple[int, str, list[str]] | None:
@@ -85,10 +85,7 @@ def _header(head: str) -> tuple[int, str, list[str]] | None:
     best, found = 0, None
     for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:HEADER_WITHIN], 1):
         for separator in ",;\t|":
-            names = [
-                re.sub(r"[ -]", "_", cell.strip().strip('"').strip().lower())
-                for cell in line.split(separator)
-            ]
+            names = [re.sub(r"[ -]", "_", cell.strip().strip('"').strip().lower()) for cell in line.split(separator)]
             known = [field for field, aliases in _COLUMNS.items() if set(aliases) & set(names)]
             if "text" in known and len(known) > best:
                 best, found = len(known), (number, separator, names)
@@ -101,15 +98,9 @@ def _records(content: str, separator: str, header_line: int) -> Iterator[tuple[i
         # Most programs leave a TSV's quotes bare. Read as CSV, one unclosed quote would swallow the next rows.
         for number, line in enumerate(lines, header_line + 1):
             cells = [cell.strip() for cell in line.rstrip("\n").split("\t")]
-            yield (
-                number,
-                [c[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', c) else c for c in cells],
-            )
+            yield (number, [c[1:-1].replace('""', '"') if re.fullmatch(r'"([^"]|"")*"', c) else c for c in cells])
         return
-    reader, number = (
-        csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True),
-        header_line + 1,
-    )
+    reader, number = (csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), header_line + 1)
     try:
         for cells in reader:
             yield number, [cell.strip() for cell in cells]
@@ -129,9 +120,7 @@ def _labels(cells: dict[int, str]) -> tuple[dict[int, Any], list[str]]:
     if numbers:
         words = {line: cell for line, cell in cells.items() if line not in numbers}
         line, cell = next(iter(min(words, numbers, key=len).items()))
-        raise ValueError(
-            f'line {line}: the label "{cell:.40}" is unlike the others: use all numbers or all names'
-        )
+        raise ValueError(f'line {line}: the label "{cell:.40}" is unlike the others: use all numbers or all names')
     spellings: dict[str, str] = {}
     labels = {line: spellings.setdefault(cell.casefold(), cell) for line, cell in cells.items()}
     return labels, [spellings[key] for key in sorted(spellings)]

@@ -11,11 +11,7 @@ from mmstyle.nn import Dropout, masked_mean
 
 def resampling_notes(data: DataSpec) -> list[str]:
     """For a method that wants one frame a word."""
-    return (
-        []
-        if data.aligned
-        else ["the data is not word-aligned, so its frames are only resampled to the words"]
-    )
+    return [] if data.aligned else ["the data is not word-aligned, so its frames are only resampled to the words"]
 
 
 def limited_shift(word: Tensor, shift: Tensor, beta: float) -> Tensor:
@@ -39,8 +35,5 @@ class Subnetworks(nn.Module):
         )
 
     def forward(self, pooled: Tensor, others: Streams) -> list[Tensor]:  # each [B, dim + 1]
-        z = [
-            network(masked_mean(*stream))
-            for network, stream in zip(self.others, others.values(), strict=True)
-        ]
+        z = [network(masked_mean(*stream)) for network, stream in zip(self.others, others.values(), strict=True)]
         return [nn.functional.pad(vector, (0, 1), value=1.0) for vector in (self.text(pooled), *z)]

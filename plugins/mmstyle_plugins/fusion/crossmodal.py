@@ -58,9 +58,7 @@ class _Target(nn.Module):
         self.memory = Encoder(sources * config.dim, config.layers, config.heads, config.dropout)
 
     def forward(self, target: Stream, sources: list[Stream]) -> Tensor:
-        z = torch.cat(
-            [f(target.values, source) for f, source in zip(self.directed, sources, strict=True)], dim=-1
-        )
+        z = torch.cat([f(target.values, source) for f, source in zip(self.directed, sources, strict=True)], dim=-1)
         return last_step(self.memory(z, None, target.mask), target.mask)  # [B, sources·dim]
 
 
@@ -83,10 +81,7 @@ class _CrossBlock(nn.Module):
     def __init__(self, config: Crossmodal.Config) -> None:
         super().__init__()
         self.attention_norm, self.attention = nn.LayerNorm(config.dim), Attention(config.dim, config.heads)
-        self.feed_forward_norm, self.feed_forward = (
-            nn.LayerNorm(config.dim),
-            feed_forward(config.dim, config.dropout),
-        )
+        self.feed_forward_norm, self.feed_forward = (nn.LayerNorm(config.dim), feed_forward(config.dim, config.dropout))
         self.dropout = Dropout(config.dropout)
 
     def forward(self, z: Tensor, source: Tensor, bias: Tensor, present: Tensor) -> Tensor:

@@ -23,9 +23,7 @@ class Late(Fusion):
     def __init__(self, config: Config, context: FusionContext) -> None:
         super().__init__(config, context)
         widths, recurrent = context.data.modalities.values(), config.encoder == "lstm"
-        self.encoders = nn.ModuleList(
-            Recurrent(w, config.dim) if recurrent else nn.Identity() for w in widths
-        )
+        self.encoders = nn.ModuleList(Recurrent(w, config.dim) if recurrent else nn.Identity() for w in widths)
         self.summarize = last_step if recurrent else masked_mean
         self.dropout = Dropout(config.dropout)
         self.out_dim = context.pooled_dim + (config.dim * len(widths) if recurrent else sum(widths))

@@ -28,9 +28,7 @@ class LowRank(Fusion):
         self.subnetworks = Subnetworks(context, config.dim, config.dropout)
         shape = (1 + len(context.data.modalities), config.rank, config.dim + 1, config.out_dim)
         factors = torch.randn(shape) / config.dim**0.5
-        factors[:, :, -1] = (
-            1  # each factor starts near 1, so the product does not vanish with many modalities
-        )
+        factors[:, :, -1] = 1  # each factor starts near 1, so the product does not vanish with many modalities
         self.factors = nn.Parameter(factors)  # w: [modalities, R, dim + 1, out_dim]
         self.weights = nn.Parameter(torch.full((config.rank,), 1 / config.rank))  # λ
         self.bias = nn.Parameter(-torch.ones(config.out_dim))

@@ -35,9 +35,7 @@ class RMFN(Fusion):
         z = text.values.new_zeros(len(text.values), self.dim)
         states, outputs = [(z, z)] * len(streams), []
         for inputs in zip(*(stream.unbind(1) for stream in streams), strict=True):
-            states = [
-                cell(torch.cat([x, z], -1), s) for cell, x, s in zip(self.cells, inputs, states, strict=True)
-            ]
+            states = [cell(torch.cat([x, z], -1), s) for cell, x, s in zip(self.cells, inputs, states, strict=True)]
             h = torch.cat([hidden for hidden, _ in states], dim=-1)  # [B, modalities·dim]
             z = self.fuse(h)
             outputs.append(torch.cat([h, z], dim=-1))

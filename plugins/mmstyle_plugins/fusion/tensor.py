@@ -16,9 +16,7 @@ class TensorFusion(Fusion):
     @attrs.frozen
     class Config:
         dim: int = option(16, 1, 1024)  # of each modality's vector
-        max_size: int = option(
-            100_000, 4, 10**8
-        )  # of the product; with many modalities, `dim` shrinks to fit
+        max_size: int = option(100_000, 4, 10**8)  # of the product; with many modalities, `dim` shrinks to fit
         dropout: float = option(0.2, 0, 0.99)
 
     def __init__(self, config: Config, context: FusionContext) -> None:
@@ -28,9 +26,7 @@ class TensorFusion(Fusion):
         if not dim:
             raise ValueError(f'a product of {order} modalities cannot fit max_size; use "lowrank"')
         if dim < config.dim:
-            self.notes = [
-                f"dim is {dim}, not {config.dim}, so that the product of {order} modalities fits max_size"
-            ]
+            self.notes = [f"dim is {dim}, not {config.dim}, so that the product of {order} modalities fits max_size"]
         self.subnetworks = Subnetworks(context, dim, config.dropout)
         self.dropout = Dropout(config.dropout)
         self.out_dim = (dim + 1) ** order

@@ -26,7 +26,7 @@ class FrozenStates:
             return self._encode(text)
         keys = [tuple(row[:length]) for row, length in zip(ids.tolist(), mask.sum(1).tolist(), strict=True)]
         new = {key: row for row, key in enumerate(keys) if key not in self.states}
-        fresh = {}
+        fresh: dict[tuple[int, ...], Tensor] = {}
         # On a CPU each clip goes alone, so that its rounding does not depend on the batch that it was first
         # met in. A resumed run meets it in another, and must still repeat exactly.
         for group in [[key] for key in new] if ids.is_cpu or not new else [list(new)]:
@@ -37,9 +37,7 @@ class FrozenStates:
             self.states |= fresh
             self.size += sum(states.nbytes for states in fresh.values())
         found = [fresh[key] if key in fresh else self.states[key] for key in keys]
-        return torch.stack([F.pad(states, (0, 0, 0, ids.shape[1] - len(states))) for states in found]).to(
-            ids.device
-        )
+        return torch.stack([F.pad(states, (0, 0, 0, ids.shape[1] - len(states))) for states in found]).to(ids.device)
 
     def _encode(self, text: Stream) -> Tensor:
         self.backbone.eval()

@@ -45,9 +45,7 @@ class Predictor(nn.Module):
 
     def forward(self, batch: Batch) -> Output:
         mask = batch.text.mask
-        if self.frozen_states and not any(
-            parameter.requires_grad for parameter in self.backbone.parameters()
-        ):
+        if self.frozen_states and not any(parameter.requires_grad for parameter in self.backbone.parameters()):
             states, losses = self.frozen_states(batch.text), {}
         else:
             before = self.fusion.before(Stream(self.backbone.embed(batch.text), mask), batch.others)

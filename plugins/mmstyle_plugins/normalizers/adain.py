@@ -23,9 +23,7 @@ class AdaIN(nn.Module):
     def __init__(self, config: Config, site: NormSite) -> None:
         super().__init__()
         if site.causal:
-            raise ValueError(
-                "its statistics span the whole clip, which would leak the future at a causal site"
-            )
+            raise ValueError("its statistics span the whole clip, which would leak the future at a causal site")
         self.norm = site.base_norm()  # for its γ, β and ε
         self.mlp = style_mlp(site, config.hidden)
 

@@ -31,9 +31,7 @@ class Multilabel:
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         each = [decision_metrics(labels[:, k] > 0, outputs[:, k] > 0) for k in range(self.outputs)]
         means = {metric: float(np.mean([one[metric] for one in each])) for metric in each[0]}
-        return means | {
-            f"{m}_{name}": one[m] for name, one in zip(self.names, each, strict=True) for m in one
-        }
+        return means | {f"{m}_{name}": one[m] for name, one in zip(self.names, each, strict=True) for m in one}
 
     def scores(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return ((outputs > 0) == (labels > 0)).mean(1)
