@@ -58,7 +58,8 @@ def test_hidden_states_match_the_real_bert():
     assert_matches_transformers(BERT, batch["input_ids"], batch["attention_mask"].bool())
     ids, owners = Pieces(BERT, 64, False)([lines[0].split()])[0]
     assert ids.tolist() == batch["input_ids"][0].tolist()
-    assert owners.tolist() == [-1, 0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, -1]
+    by_word = tokenizer(lines[0].split(), is_split_into_words=True).word_ids()
+    assert owners.tolist() == [-1 if word is None else word for word in by_word]
 
 
 def test_each_words_features_follow_its_pieces_and_truncation_is_counted(tiny_bert, log):

@@ -1,7 +1,6 @@
 """Runs that are killed, interrupted, moved or out of disk."""
 
 import errno
-import json
 import random
 import shutil
 import signal
@@ -144,7 +143,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(monkeypatch):
     assert outcome(mmstyle.resume("run", device="cpu").path) == outcome(train(settings=SETTINGS).path)
 
 
-@pytest.mark.parametrize("content", [{"step": json.JSONDecoder()}, {}], ids=["names a class", "empty"])
+@pytest.mark.parametrize("content", [{"step": Path()}, {}], ids=["names a class", "empty"])
 def test_a_foreign_checkpoint_is_refused(content, monkeypatch):
     interrupted(monkeypatch, 1)
     torch.save(content, "run/checkpoint.pt")

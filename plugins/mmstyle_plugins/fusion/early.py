@@ -26,6 +26,7 @@ class Early(Fusion):
         self.notes = resampling_notes(context.data)
         self.dropout = Dropout(config.dropout)
         self.linear = nn.Linear(sum(context.data.modalities.values()), context.embed_dim, bias=False)
+        self.linear.weight.data *= 0.1  # standardised features would drown the word vectors
 
     def before(self, text: Stream, others: Streams) -> Tap:
         joined = torch.cat(to_words(others, text.mask), dim=-1)  # [B, T, d_a + d_v]
