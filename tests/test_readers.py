@@ -31,7 +31,7 @@ from helpers import (
 from mmstyle import UserError, inspect_data
 from mmstyle.data import Source
 from mmstyle.data.standardize import Scaler
-from mmstyle.data.words import read_vectors
+from mmstyle.data.words import key, read_vectors
 
 
 def write_mag(path, clips):
@@ -265,3 +265,7 @@ def test_the_command_that_inspect_prints_trains(cli):
     assert (status, "train 20, valid 10, test 10" in stdout) == (0, True)
     assert json.loads(cli("data", "inspect", "my data.npz", "--json")[1])["streams"]["vision"]["width"] == 3
     assert cli(*shlex.split(stdout.partition("To train on it: mmstyle")[2]), *flags(TINY))[0] == 0
+
+
+def test_a_word_is_the_same_however_its_accents_are_spelt():
+    assert key("Cafe\u0301,") == key("café") == "café"

@@ -51,10 +51,11 @@ def test_a_table_as_people_save_it(content):
         (CLEAN.replace("id,", "Text,"), 'two columns are called "text"'),
         (CLEAN.replace("text", "review"), 'no header with a "text"'),
         ("text,label,split\n", "no clips"),
+        (CLEAN + "Total,,-0.5,\n", "line 4 has no text and no split"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_an_ambiguous_table_is_refused_with_its_line(content, cause):
     Path("t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -1,6 +1,7 @@
 """Raw words: how they are looked up, and their vectors from a GloVe-format file."""
 
 import string
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,9 +12,13 @@ from mmstyle._files import reading
 _PUNCTUATION = string.punctuation + "“”‘’…"
 
 
+def _lower(word: str) -> str:
+    return unicodedata.normalize("NFC", word.lower())  # macOS often spells é as e and an accent
+
+
 def key(word: str) -> str:
-    """ "Good," and "good" are one word. Words are never split, since each may have its own frame."""
-    lower = word.lower()
+    """Case and the punctuation around a word do not count. Words are never split, since each may have its own frame."""
+    lower = _lower(word)
     return lower.strip(_PUNCTUATION) or lower
 
 
@@ -28,7 +33,7 @@ def read_vectors(path: Path, wanted: Collection[str]) -> tuple[dict[str, np.ndar
             if not word or (not width and word.isdigit() and rest.isdigit()):
                 continue  # a blank line, or word2vec's "count width" header
             width = width or len(rest.split())
-            lower = word.lower()
+            lower = _lower(word)
             if width and (lower not in wanted or (lower in found and word != lower)):
                 continue
             fields = rest.split()

@@ -1,10 +1,12 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
 import attrs
+from loguru import logger
 
 from mmstyle.data import Corpus, Example, Source
 
@@ -54,6 +56,9 @@ class Table:
                     raise ValueError(f'line {start}: two columns are called "{name}"')
                 places[field] = header.index(name)
 
+        if "label" not in places:
+            logger.info(f'{self.path.name}: has no "label" among its columns: {", ".join(header):.200}')
+
         rows: dict[int, dict[str, str]] = {}
         width = max(place for place, name in enumerate(header, 1) if name)
         for line, cells in _records(content, separator, start):
@@ -64,7 +69,9 @@ class Table:
                     f"line {line} has {len(cells)} cells, but the header has {len(header)}. "
                     f"A cell that holds {separator!r} needs double quotes around it"
                 )
-            rows[line] = {field: cells[place] for field, place in places.items()}
+            row = rows[line] = {field: cells[place] for field, place in places.items()}
+            if not row["text"] and row.get("split") == "":
+                raise ValueError(f"line {line} has no text and no split. If it is a total or a note, remove it")
         labels, classes = _labels({line: row.get("label", "") for line, row in rows.items()})
         examples = [
             Example(
@@ -122,7 +129,9 @@ def _labels(cells: dict[int, str]) -> tuple[dict[int, Any], list[str]]:
         line, cell = next(iter(min(words, numbers, key=len).items()))
         raise ValueError(f'line {line}: the label "{cell:.40}" is unlike the others: use all numbers or all names')
     spellings: dict[str, str] = {}
-    labels = {line: spellings.setdefault(cell.casefold(), cell) for line, cell in cells.items()}
+    labels = {
+        line: spellings.setdefault(unicodedata.normalize("NFC", cell.casefold()), cell) for line, cell in cells.items()
+    }
     return labels, [spellings[key] for key in sorted(spellings)]
 
 
