@@ -18,8 +18,12 @@ StrPath = str | os.PathLike[str]
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
+def expanded(path: StrPath) -> Path:
+    return Path(os.path.expanduser(path))
+
+
 def absolute(path: StrPath) -> Path:
-    return Path(path).expanduser().resolve()
+    return expanded(path).resolve()
 
 
 @contextmanager

@@ -148,6 +148,7 @@ class Fusion(nn.Module):
 
     fallback: ClassVar[str | None] = None  # stands in if there is nothing to fuse, or style goes unused
     reads_pooled: ClassVar[bool] = True  # if not, the model builds no pooling and `pooled` is [B, 0]
+    predicts_from_text: ClassVar[bool] = False  # if so, input for a trained model needs no other modality
 
     def __init__(self, config: Any, context: FusionContext) -> None:
         super().__init__()

@@ -87,10 +87,10 @@ def test_a_video_that_a_modality_lacks_is_kept_empty():
 
 
 def test_files_that_are_already_aligned():
-    keys, times = ["a[0]", "a[1]"], [(0, 1), (1, 2)]
-    write_csd("TimestampedWords", np.array([[b"so"], [b"good"]]), times, keys)
+    keys, times = ["a[0]", "a[1]"], [(0, 0.7), (0.7, 1.1), (1.1, 1.1)]
+    write_csd("TimestampedWords", np.array([[b"so"], [b"sp"], [b"good"]]), times, keys)
     write_csd("Labels", [[1.0]], [(0, 2)], keys)
-    write_csd("CMU_MOSEI_COVAREP", [[3.0], [4.0]], times, keys)
+    write_csd("CMU_MOSEI_COVAREP", [[3.0], [9.0], [4.0]], np.float32(times), keys)
     assert [(e.id, audio(e), e.split) for e in read()] == [(key, [3, 4], "train") for key in keys]
 
 

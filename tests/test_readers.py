@@ -269,3 +269,36 @@ def test_the_command_that_inspect_prints_trains(cli):
 
 def test_a_word_is_the_same_however_its_accents_are_spelt():
     assert key("Cafe\u0301,") == key("café") == "café"
+
+
+def test_an_extra_array_of_labels_is_no_modality():
+    content = mult_content(make_clips())
+    for part in content.values():
+        part["emotion_labels"] = np.ones((len(part["id"]), 1, 6))
+    assert list(lengths(dump("d.pkl", content))) == ["text", "audio", "vision"]
+
+
+@pytest.mark.parametrize("label", [["up", np.nan, "down"], [0.5, "NA", 1.0], [1, None, 2]])
+def test_a_missing_label_never_becomes_a_class(label):
+    with pytest.raises(UserError, match="row 2: label is"):
+        mmstyle.save_npz("d.npz", text=list("abc"), label=label)
+
+
+def test_a_class_that_training_lacks_is_pointed_out(log):
+    train(write_npz("d.npz", make_clips(), label=["happy", "sad"] * 19 + ["hapy", "sad"]))
+    assert any("row 39" in line and 'did you mean "happy"' in line for line in log)
+
+
+@pytest.mark.parametrize("fusion", ["none", "mctn"])
+def test_a_model_that_reads_only_text_predicts_on_text_alone(fusion):
+    clips = make_clips()
+    run = train(write_npz("d.npz", clips), {"use.fusion": fusion})
+    Path("t.tsv").write_text("text\n" + "".join(", ".join(clip["words"]) + "\n" for clip in clips[30:]))
+    saved = [float(row["prediction"]) for row in read_csv(run.path / "predictions/test.csv")]
+    assert predictions(run, "t.tsv") == pytest.approx(saved, abs=1e-5)
+
+
+def test_inspect_gives_no_command_that_would_be_refused():
+    path = write_npz("d.npz", make_clips(), label=[1, 5] * 20)
+    assert "label 5 is outside" in inspect_data(path)["obstacle"]
+    assert inspect_data(path, overrides=["use.task=classification"])["command"].endswith("use.task=classification")

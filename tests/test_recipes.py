@@ -160,3 +160,8 @@ def test_a_resolved_recipe_resolves_to_itself(lr, seed, names):
 def test_of_generated_data_and_a_path_the_later_stands():
     assert resolved("stt_mosi", ["use.data=synthetic"]).data.path is None
     assert "data" not in resolved("quickstart", ["data.path=mine.npz"]).use
+
+
+def test_an_empty_table_in_an_override_empties_the_option():
+    assert resolved("stt_mosi", ["train.group_lr={}"]).train.group_lr == {}
+    assert resolved("stt_mosi", ["train.group_lr={}", "train.group_lr.head=1"]).train.group_lr == {"head": 1}

@@ -128,7 +128,18 @@ def test_changed_data_is_refused_and_moved_data_is_not(monkeypatch):
     write_npz("d.npz", clips)
     with pytest.raises(UserError, match="data has changed"):
         mmstyle.resume("run")
-    assert "test" in mmstyle.resume("run", data="moved.npz").metrics
+    assert "test" in mmstyle.resume("run", data="moved.npz").evaluate()
+
+
+def test_a_resume_may_change_how_a_run_computes_but_not_what(monkeypatch):
+    interrupted(monkeypatch, 2)
+    recipe = Path("run/recipe.toml")
+    text = recipe.read_text()
+    recipe.write_text(text.replace("ratio = 1.0", "ratio = 5.0"))
+    with pytest.raises(UserError, match=r"ratio = 1.0, not 5.0"):
+        mmstyle.resume("run")
+    recipe.write_text(text.replace("micro_batch_size = 0", "micro_batch_size = 3"))
+    assert "test" in mmstyle.resume("run").metrics
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -19,6 +20,7 @@ from mmstyle.experiments.studies.statistics import paired_difference
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve, unselected_settings
 from mmstyle.registry import discover
+from test_plugins import FILM, plugin
 from test_resume import wait_for
 
 SMALL = TINY | {"data.synthetic.clips": 40}
@@ -61,7 +63,7 @@ def test_a_grid_gives_the_runs_that_run_gives_and_repeats_none():
     times = {path: path.stat().st_mtime_ns for path in study.path.glob("*/*/metrics.json")}
     assert ablate().results == study.results
     assert {path: path.stat().st_mtime_ns for path in times} == times
-    with pytest.raises(UserError, match=r"begun with another train.lr"):
+    with pytest.raises(UserError, match=r"begun with train.lr = 0.003, not 0.1"):
         ablate(overrides=SMALL | {"train.lr": 0.1})
 
 
@@ -80,6 +82,21 @@ def test_a_failed_or_crashed_cell_is_shown_and_the_rest_go_on(cli):
     ]
     assert ("status 9" in rows[0]["note"], "diverged" in rows[1]["note"]) == (True, True)
     assert "diverged" in mmstyle.report("s").read_text()
+
+
+def test_an_override_may_not_flatten_a_studys_rows():
+    with pytest.raises(UserError, match='the row "ratio 0" sets it'):
+        plan_study("studies/table5", overrides=["normalizer.sadlan.ratio=0.5"])
+
+
+def test_results_from_before_a_plugin_was_edited_are_not_reused(log):
+    arguments = {"out": "s", "overrides": SMALL | {"use.normalizer": "film"}, "plugins": plugin()}
+    study = mmstyle.ablate("quickstart", **arguments)
+    plugin(FILM.replace("+ self.gain", "- self.gain"))
+    with pytest.raises(UserError, match=r"before film.py was edited"):
+        mmstyle.ablate("quickstart", **arguments)
+    mmstyle.load(study.path / study.results[0]["run"], plugins=["film.py"])
+    assert any("film.py has been edited" in line for line in log)
 
 
 def test_an_interrupted_study_resumes():
@@ -108,6 +125,7 @@ def test_an_interrupted_study_resumes():
         ({"vary": ["train.seed=1,2"]}, "--seeds"),
         ({"vary": ["train.lr=1,2"], "overrides": ["train.lr=3"]}, "also given"),
         ({"vary": {f"k{i}": range(10) for i in range(9)}}, "limit"),
+        ({"vary": ["data.path=a,b"], "data": "."}, "tells this study's cells apart"),
         ({"seeds": 0}, "at least 1"),
         ({"reference": "nothing"}, "no cell"),
     ],
@@ -139,8 +157,6 @@ def test_shipped_studies_resolve(name):
     )
 )
 def test_vary_splits_outside_brackets_and_quotes(values):
-    import json
-
     assert [files.parse_value(part) for part in split_values(", ".join(map(json.dumps, values)))] == values
 
 

@@ -51,11 +51,12 @@ def test_a_table_as_people_save_it(content):
         (CLEAN.replace("id,", "Text,"), 'two columns are called "text"'),
         (CLEAN.replace("text", "review"), 'no header with a "text"'),
         ("text,label,split\n", "no clips"),
+        ("id,text,\n1,good, but long\n", "line 2 has 3 cells"),
         (CLEAN + "Total,,-0.5,\n", "line 4 has no text and no split"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_an_ambiguous_table_is_refused_with_its_line(content, cause):
     Path("t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())

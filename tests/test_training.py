@@ -202,6 +202,7 @@ def test_nothing_is_overwritten():
         ("run quickstart --device tpu", "not one of"),
         ("run quickstart --device cuda:99", "no cuda:99"),
         ("run quickstart --data nothing.npz", "no file or folder"),
+        ("run quickstart --data ~no-such-user/d.npz", "no file or folder"),
         ("run quickstart --seed -1", "--seed: train.seed"),
         ("run quickstart --plugin nothing.py", "no such file"),
         ("run quickstart --set data.vectors=nothing.txt", "data.vectors"),
@@ -279,3 +280,10 @@ def test_the_kernel_follows_the_torch_paths_losses(log):
     )
     assert [line["loss"] for line in fused] == pytest.approx([line["loss"] for line in plain], abs=1e-4)
     assert any("runs its triton path" in line for line in log)
+
+
+def test_a_run_trained_with_the_kernel_opens_where_it_cannot_run(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    recipe = (run := train()).path / "recipe.toml"
+    recipe.write_text(recipe.read_text().replace('kernel = "auto"', 'kernel = "triton"'))
+    assert mmstyle.evaluate(run.path, device="cpu")["test"] == run.metrics["test"]

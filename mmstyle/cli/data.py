@@ -42,7 +42,7 @@ def inspect(
     if found["command"]:
         say(f"To train on it: {found['command']}")
     else:
-        say("Training needs labels, and train and valid splits. This suits: mmstyle predict RUN PATH --out FILE.csv")
+        say(f"It cannot be trained on as it is: {found['obstacle']}")
 
 
 @app.command()

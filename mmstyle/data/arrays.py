@@ -40,11 +40,12 @@ def corpus_from_arrays(arrays: Mapping[str, np.ndarray]) -> Corpus:
     if "label" in keys:
         columns["label"], names = _labels(get("label"), names)
     modalities = [key.removesuffix("_lengths") for key in keys if key.endswith("_lengths")]
-    modalities = [name for name in modalities if name not in _RESERVED]
+    modalities = [name for name in modalities if name in keys and name not in _RESERVED]
     columns |= {name: _clips(name, get(name), get(f"{name}_lengths")) for name in modalities}
     for name in ("audio", "vision"):
-        if name in keys and name not in modalities:
-            raise ValueError(f'it has "{name}" but no "{name}_lengths" to cut that into clips')
+        if (name in keys) != (f"{name}_lengths" in keys):
+            lacking = f"{name}_lengths" if name in keys else name
+            raise ValueError(f'it has no "{lacking}": a modality needs both NAME and NAME_lengths')
     if unused := [k for k in keys if k not in (*_RESERVED, *modalities) and not k.endswith(("_lengths", "_names"))]:
         logger.info(f"not read, having no NAME_lengths beside them: {', '.join(unused)}")
 
@@ -120,11 +121,7 @@ def save_npz(
     """
     given = {"text": text, "label": label, "split": split, "label_names": label_names, "id": id, "speaker": speaker}
     try:
-        if (odd := next((i for i, line in enumerate(text) if not isinstance(line, str)), None)) is not None:
-            raise ValueError(f"row {odd + 1}: text must be a string")
-        arrays = {name: np.array(list(values)) for name, values in given.items() if values is not None}
-        if mixed := [name for name, array in arrays.items() if array.dtype == object]:
-            raise ValueError(f"{mixed[0]} mixes types, or holds None")
+        arrays = {name: _column(name, values) for name, values in given.items() if values is not None}
         for name, clips in (modalities or {}).items():
             if name.lower() in _RESERVED or name.endswith(("_lengths", "_names")):
                 raise ValueError(f'a modality may not be called "{name}"')
@@ -138,6 +135,17 @@ def save_npz(
     with replacing(target) as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
     return target
+
+
+def _column(name: str, values: Any) -> np.ndarray:
+    """numpy would turn a NaN among names into the name "nan", and numbers beside one "NA" into names."""
+    cells = list(values)
+    wordy = [isinstance(cell, str | bytes) for cell in cells]
+    usual = name == "text" or sum(wordy) > len(cells) / 2
+    for row, (cell, is_text) in enumerate(zip(cells, wordy, strict=True), 1):
+        if cell is None or is_text != usual:
+            raise ValueError(f"row {row}: {name} is {cell!r:.40}, where {'text' if usual else 'a number'} is expected")
+    return np.array(cells)
 
 
 def _concatenated(name: str, clips: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

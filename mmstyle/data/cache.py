@@ -10,14 +10,14 @@ import numpy as np
 import safetensors.numpy
 from loguru import logger
 
-from mmstyle._files import sha256, write
+from mmstyle._files import absolute, sha256, write
 
 Arrays = dict[str, np.ndarray]
 
 
 def cached(work: str, inputs: Sequence[Path], compute: Callable[[], Arrays]) -> Arrays:
     """`compute()`, from $MMSTYLE_CACHE if `work` has been done before on files with this very content."""
-    folder = Path(os.environ.get("MMSTYLE_CACHE") or "~/.cache/mmstyle").expanduser()
+    folder = absolute(os.environ.get("MMSTYLE_CACHE") or "~/.cache/mmstyle")
     key = hashlib.sha256("".join(map(sha256, inputs)).encode()).hexdigest()[:32]
     path = folder / f"{work}-{key}.safetensors"
     with suppress(OSError, safetensors.SafetensorError):  # absent or damaged: do the work again
@@ -25,7 +25,9 @@ def cached(work: str, inputs: Sequence[Path], compute: Callable[[], Arrays]) -> 
     arrays = compute()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write(path, safetensors.numpy.save(arrays))
+        mine = path.with_suffix(f".{os.getpid()}")  # other ranks may be writing the same entry
+        write(mine, safetensors.numpy.save(arrays))
+        mine.replace(path)
     except OSError as error:
         logger.warning(f"{path}: could not be cached: {error.strerror}")
     return arrays

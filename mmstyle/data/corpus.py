@@ -190,6 +190,9 @@ class Corpus:
             yield f"{name} has {count:,} non-finite values (NaN or inf): left out of the statistics, and replaced"
         for name, count in self.empty().items():
             yield f"{count:,} clips have empty {name}: kept, and masked"
+        zeros = Counter(name for e in self.examples for name, x in e.modalities.items() if x.size and not x.any())
+        for name, count in zeros.items():
+            yield f"{count:,} clips have all-zero {name}: read as values, not as missing"
         for field in ("id", "speaker"):
             if count := self.shared(field):
                 yield f"{count:,} {field}s are shared between splits, so scores may be too good"

@@ -5,6 +5,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 import safetensors.numpy
+from loguru import logger
 
 from mmstyle._files import read_json, reading, write, write_json
 from mmstyle.contracts import DataSpec, Tokenizer
@@ -39,11 +40,13 @@ class Features:
             for name, width in corpus.modalities.items()
             if data.modalities is None or name in data.modalities
         }
-        by_word = [
-            name
-            for name, scaler in scalers.items()
-            if not scaler.windows and all(len(e.modalities[name]) in (0, len(e.words or ())) for e in train)
-        ]
+        by_word = []
+        for name in (name for name, scaler in scalers.items() if not scaler.windows):
+            odd = sum(len(e.modalities[name]) not in (0, len(e.words or ())) for e in train)
+            if odd < len(train) / 2:
+                by_word.append(name)
+                if odd and tokenizer:
+                    logger.warning(f"{name} cannot follow the word pieces in {odd:,} clips that lack a frame a word")
         widths = {name: len(scaler.mean) for name, scaler in scalers.items()}
         spec = DataSpec(text.dim, text.vocabulary, widths, False, corpus.label_kind or "number", corpus.label_names)
         columns = {name: corpus.columns[name] for name in scalers if name in corpus.columns}
@@ -52,10 +55,15 @@ class Features:
         aligned = all(len(frames[row]) in (0, len(clips.text[row])) for frames in clips.others.values() for row in rows)
         return attrs.evolve(features, spec=attrs.evolve(spec, aligned=aligned)), clips
 
-    def encode(self, corpus: Corpus, vectors: Path | None) -> Clips:
-        self._check(corpus)
+    def encode(self, corpus: Corpus, vectors: Path | None, text_alone: bool = False) -> Clips:
+        """With `text_alone`, for a model that will not look at them, the other modalities are left empty."""
         text = self.text.knowing(corpus, vectors)
         encoded = text.encode(corpus)
+        texts = [steps for steps, _ in encoded]
+        if text_alone:
+            widths = self.spec.modalities.items()
+            return Clips(texts, text.table, {name: [np.zeros((0, w), np.float32)] * len(texts) for name, w in widths})
+        self._check(corpus)
         others: dict[str, list[np.ndarray]] = {name: [] for name in self.scalers}
         for example, (_, owners) in zip(corpus.examples, encoded, strict=True):
             for name, scale in self.scalers.items():
@@ -63,7 +71,7 @@ class Features:
                 if owners is not None and name in self.by_word and 0 < len(frames) == len(example.words or ()):
                     frames = frames[owners] * (owners >= 0)[:, None]  # [CLS] and [SEP] get the mean
                 others[name].append(frames)
-        return Clips([steps for steps, _ in encoded], text.table, others)
+        return Clips(texts, text.table, others)
 
     def _check(self, corpus: Corpus) -> None:
         for name, scaler in self.scalers.items():

@@ -26,7 +26,8 @@ def encode_labels(
         if isinstance(label, float):
             if not (math.isfinite(label) and low <= label <= high):
                 raise UserError(
-                    f"{corpus.name(row)}: the label {label:g} is outside the task's range, {low:g} to {high:g}"
+                    f"{corpus.name(row)}: the label {label:g} is outside the task's range, {low:g} to {high:g}. "
+                    "If the labels are classes, say so with use.task; for the task's options, see: mmstyle list tasks"
                 )
             encoded.append(label)
             continue

@@ -27,9 +27,11 @@ class Source:
 
     @property
     def fault(self) -> str | None:
-        """What a failed download leaves behind, said plainly."""
+        """Why no reader could take this file, where its first bytes show that."""
         if re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|\?xml)", self.head, re.IGNORECASE):
-            return "is an HTML page, not data"
+            return "is an HTML page, not data: its download probably failed"
+        if self.head.startswith((b"\xff\xfe", b"\xfe\xff")):
+            return "is UTF-16, not UTF-8 text: save it as UTF-8"
         return "is empty" if self.path.is_file() and not self.head.strip() else None
 
     @cached_property

@@ -68,10 +68,27 @@ class RunFolder:
                     f"now gives a different one: the fingerprint of its {part} has changed"
                 )
 
+    def require_settings(self, settings: dict[str, str]) -> None:
+        """Refuse to go on with other settings. One that the run does not record is newer than the run."""
+        then = self.read_facts().get("settings", {})
+        if changed := [f"{key} = {then[key]}, not {now}" for key, now in settings.items() if then.get(key, now) != now]:
+            raise UserError(f"{self.path}: was begun with {'; '.join(changed)}. Other settings need another --out")
+
+    def edited_plugins(self, providers: dict[str, str]) -> list[str]:
+        """A plugin file's version is a hash of its content."""
+        then = self.read_facts().get("plugins", {})
+        return [name for name, now in providers.items() if name.endswith(".py") and then.get(name, now) != now]
+
     def discard_unborn(self) -> None:
         """Clear what a run leaves if it is killed between making its folder and writing run.json."""
         for path in (self.recipe, *self.path.glob(".*.partial")):
             path.unlink(missing_ok=True)
+
+    def read_metrics(self) -> dict[str, Any]:
+        metrics = read_json(self.metrics)
+        if not (isinstance(metrics, dict) and metrics.keys() >= {"valid", "best_epoch", "parameters", "baseline"}):
+            raise UserError(f"{self.metrics}: is damaged: it lacks a run's metrics")
+        return metrics
 
     def read_history(self) -> list[dict[str, Any]]:
         with reading(self.history, "a history"):

@@ -158,6 +158,7 @@ class Trainer:
 
     def _stop_on(self, signal: int) -> None:
         if signal:
+            self.world.gather(None)  # no rank leaves before rank 0 has saved, or torchrun would kill it
             raise Stopped(f"stopped and saved after step {self.step}. To go on: {self.resume_command}", signal)
 
     def _save(self) -> None:

@@ -92,7 +92,14 @@ def joined(device: str | None) -> Iterator[World]:
         yield World(place)
         return
 
-    store, _, _ = next(dist.rendezvous(os.environ.get("MMSTYLE_INIT_METHOD", "env://"), rank, size))
+    if ":" in (device or "") and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+        raise UserError(f"--device: {device} would put every rank on one GPU; say cuda, and each takes its own")
+    try:
+        store, _, _ = next(dist.rendezvous(os.environ.get("MMSTYLE_INIT_METHOD", "env://"), rank, size))
+    except ValueError as error:
+        raise UserError(
+            f"$WORLD_SIZE is {size}, but the ranks cannot meet; start them with torchrun. {error}"
+        ) from error
     dist.init_process_group("nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
         yield World(place, rank, size)
@@ -105,5 +112,4 @@ def joined(device: str | None) -> Iterator[World]:
         if first != mine and not ours:
             raise TrainingError(first) from None
         raise
-    finally:
-        dist.destroy_process_group()
+    dist.destroy_process_group()  # not after a failure: NCCL would wait there for ranks that wait for us

@@ -26,8 +26,7 @@ class Assembly:
     @property
     def notes(self) -> tuple[str, ...]:
         fusions = [module for module in self.model.modules() if isinstance(module, Fusion)]
-        own = (f'fusion "{self.recipe.use["fusion"]}": {note}' for fusion in fusions for note in fusion.notes)
-        return (*self.recipe.notes, *own)
+        return (*self.recipe.notes, *(note for fusion in fusions for note in fusion.notes))
 
     def base(self, tokenizer: Tokenizer | None) -> dict[str, str] | None:
         """The pretrained model that a run depends on and does not hold."""
@@ -67,7 +66,7 @@ def assemble(recipe: Recipe, data: DataSpec) -> Assembly:
     if fusion.fallback and not data.modalities:
         return assemble(_fall_back(recipe, "fusion", "there is no modality besides text"), data)
     if not style_dim and getattr(recipe.component("normalizer"), "needs_style", False):
-        return assemble(_fall_back(recipe, "normalizer", f'fusion "{recipe.use["fusion"]}" emits no style'), data)
+        return assemble(_fall_back(recipe, "normalizer", "the fusion emits no style"), data)
 
     sites: list[tuple[NormSite, nn.Module]] = []
     normalizer = builder(recipe, "normalizer")

@@ -3,7 +3,6 @@
 import ast
 import importlib.util
 import inspect
-import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -31,16 +30,11 @@ def list_components(kind: str | None = None, *, plugins: Iterable[object] = ()) 
 
 
 def _recipes() -> list[dict[str, Any]]:
-    headers = {name: _header(files.BUNDLED / f"{name}.toml") for name in files.bundled_names()}
+    headers = {name: files.header(files.BUNDLED / f"{name}.toml") for name in files.bundled_names()}
     return [
         {"name": name, "provider": "mmstyle", "summary": header.partition("\n")[0].lstrip("# "), "options": {}}
         for name, header in headers.items()
     ]
-
-
-def _header(recipe: Path) -> str:
-    lines = recipe.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-    return "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
 
 
 def _describe(entry: Entry) -> dict[str, Any]:
@@ -87,7 +81,7 @@ def copy(recipe: StrPath, dest: StrPath | None = None) -> Path:
     into_folder = dest is None or Path(dest).is_dir() or str(dest).endswith(("/", "\\"))
     target = new_file(Path(dest or ".") / source.name if into_folder else Path(str(dest)))
     if "extends" in files.read_toml(source):
-        write(target, _header(source) + "\n" + tomli_w.dumps(files.read(source).nested()))
+        write(target, files.header(source) + "\n" + tomli_w.dumps(files.read(source).nested()))
     else:
         write(target, source.read_bytes())
     return target

@@ -95,7 +95,7 @@ def _fetch(download: Download, target: Path, progress: bool) -> None:
         # pooch moves the temporary file into place only if this, and then the checksum, raise nothing.
         http(url, temporary, None)
         if fault := Source(Path(temporary)).fault:
-            raise ValueError(f"what it served {fault}, so no checksum can match")
+            raise ValueError(f"no checksum can match, since what it served {fault}")
 
     make_folder(target.parent)
     logger.info(f"downloading {url}")

@@ -9,11 +9,16 @@ from typing import Any
 import numpy as np
 
 from mmstyle._files import StrPath, absolute
+from mmstyle.contracts import DataSpec
 from mmstyle.data import Corpus
 from mmstyle.data.corpus import SPLITS
-from mmstyle.experiments.opening import open_data, plugin_flags
+from mmstyle.data.labels import encode_labels
+from mmstyle.errors import UserError
+from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.opening import labelled_for, open_data, plugin_flags, with_task
+from mmstyle.experiments.preparing import split_rows
 from mmstyle.recipe.files import SET, Overrides, Written, parse_overrides, settings_as_flags
-from mmstyle.recipe.resolve import resolve
+from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.registry import discover, listed
 
 
@@ -23,7 +28,7 @@ def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[
     written = Written(Path(path)).overlaid(settings, SET).overlaid({("data", "path"): str(target)}, "PATH")
     recipe, corpus = open_data(resolve(written, discover(plugins)), target, insist=True)
     splits = Counter(example.split for example in corpus.examples)
-    trainable = splits["train"] and splits["valid"] and corpus.label_kind and not splits[None]
+    obstacle = _obstacle(recipe, corpus)
     command = [
         "mmstyle",
         "run",
@@ -42,8 +47,23 @@ def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[
         "streams": _streams(corpus),
         "labels": _labels(corpus),
         "shared": {"ids": corpus.shared("id"), "speakers": corpus.shared("speaker")},
-        "command": shlex.join(command) if trainable else None,
+        "command": None if obstacle else shlex.join(command),
+        "obstacle": obstacle,
     }
+
+
+def _obstacle(recipe: Recipe, corpus: Corpus) -> str | None:
+    """Why training would refuse this data, if it would."""
+    try:
+        recipe = with_task(recipe, corpus.label_kind or "number")
+        corpus = labelled_for(recipe, corpus)
+        split_rows(corpus, test=True)
+        spec = DataSpec(0, 0, {}, False, corpus.label_kind or "number", corpus.label_names)
+        limits = getattr(builder(recipe, "task")(spec), "label_range", None)
+        encode_labels(corpus, range(len(corpus.examples)), spec, limits)
+    except UserError as error:
+        return str(error)
+    return None
 
 
 def _streams(corpus: Corpus) -> dict[str, dict[str, Any]]:

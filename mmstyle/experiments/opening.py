@@ -83,7 +83,7 @@ def _pick_reader(recipe: Recipe, source: Source, named: str | None, insist: bool
     if named and insist:
         return named
     if source.fault:
-        raise UserError(f"{source.path}: {source.fault}. If it was downloaded, get it again")
+        raise UserError(f"{source.path}: {source.fault}")
     layouts = "".join(
         f"\n  {name}: {(reader.__doc__ or '').partition(chr(10))[0]}"
         for name, reader in readers.items()

@@ -18,7 +18,7 @@ from mmstyle.data.features import Features
 from mmstyle.data.labels import encode_labels
 from mmstyle.engine.evaluation import infer
 from mmstyle.engine.world import World, pick_device
-from mmstyle.errors import UserError
+from mmstyle.errors import UserError, suggest
 from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
 from mmstyle.experiments.opening import about, labelled_for, missing_data, open_data, with_task
 from mmstyle.recipe import files
@@ -76,7 +76,7 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     recipe, tokenizer = with_task(recipe, corpus.label_kind or "number"), tokenizer_of(recipe)
     with about(recipe.data.path):
         corpus = labelled_for(recipe, corpus)
-        rows = _split_rows(corpus, train.evaluate_test)
+        rows = split_rows(corpus, train.evaluate_test)
         features, clips = Features.fit(corpus, recipe.data, tokenizer)
     recipe = attrs.evolve(
         recipe,
@@ -97,12 +97,19 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
         labels = {name: encode_labels(corpus, rows[name], features.spec, limits) for name in rows}
     if features.spec.label_kind == "number" and set(np.unique(labels["train"])) <= set(range(100)):
         logger.warning("the labels are all whole numbers from 0 up. If they are classes, say so with use.task")
+    if features.spec.label_kind == "class":
+        taught = {features.spec.label_names[index] for index in labels["train"]}
+        for label, row in {corpus.examples[r].label: r for name in rows for r in reversed(rows[name])}.items():
+            if label not in taught:
+                logger.warning(
+                    f'{corpus.name(row)}: no training clip has the class "{label}"; {suggest(str(label), taught)}'
+                )
     splits = {name: clips.select(rows[name], labels[name]) for name in rows}
     infer(assembly.model, clips.select(rows["train"][:2]), train, World(world.device))  # fail now, if at all
     return Prepared(assembly, corpus, features, splits)
 
 
-def _split_rows(corpus: Corpus, test: bool) -> dict[str, list[int]]:
+def split_rows(corpus: Corpus, test: bool) -> dict[str, list[int]]:
     rows = {name: corpus.rows(name) for name in SPLITS}
     unsplit = [row for row, example in enumerate(corpus.examples) if example.split is None]
     if unsplit:

@@ -1,6 +1,7 @@
 """A finished run: its metrics, and its model on new data."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 from loguru import logger
 
-from mmstyle._files import StrPath, absolute, new_file, read_json, write_csv
+from mmstyle._files import StrPath, absolute, new_file, write_csv
 from mmstyle.contracts import Task
-from mmstyle.data import Example, split_named
+from mmstyle.data import Corpus, Example, split_named
 from mmstyle.data.clips import Clips
 from mmstyle.data.features import Features
 from mmstyle.data.labels import encode_labels, show_label
@@ -40,7 +41,10 @@ def saved_recipe(folder: RunFolder, plugins: Iterable[object], data: StrPath | N
             )
     if not folder.recipe.is_file():
         raise UserError(f"{folder.recipe}: is missing")
-    return resolve(with_flags(files.read(folder.recipe), data), catalog)
+    recipe = resolve(with_flags(files.read(folder.recipe), data), catalog)
+    for name in folder.edited_plugins(recipe.providers()):
+        logger.warning(f"{name} has been edited since {folder.path} began")
+    return recipe
 
 
 def prediction_rows(task: Task, examples: Sequence[Example], outputs: np.ndarray) -> list[dict[str, Any]]:
@@ -60,13 +64,20 @@ class Trained:
 
     def __init__(self, folder: RunFolder, plugins: Iterable[object], device: str | None) -> None:
         self.folder, self.world = folder, World(pick_device(device))
-        self.recipe = saved_recipe(folder, plugins)
+        saved = saved_recipe(folder, plugins)
+        # A kernel that suited the training device may not exist on this one.
+        resets = [key for key in saved.execution_keys() if key[0] != "train"]
+        self.recipe = resolve(saved.written.without(resets), saved.catalog)
         tokenizer = tokenizer_of(self.recipe)
         self.features = Features.load(folder.path, tokenizer)
         self.assembly: Assembly = assemble(self.recipe, self.features.spec)
         folder.require_same({"base": self.assembly.base(tokenizer)})
         load_weights(self.assembly.model, folder.weights)
         self.assembly.model.to(self.world.device).eval()
+
+    def encode(self, corpus: Corpus) -> Clips:
+        text_alone = self.assembly.text_only or self.recipe.component("fusion").predicts_from_text
+        return self.features.encode(corpus, self.recipe.data.vectors, text_alone)
 
     def outputs(self, clips: Clips) -> np.ndarray:
         with threads(self.recipe.train.threads):
@@ -90,7 +101,7 @@ class Trained:
             if split and not rows:
                 raise UserError(f'--split: it has no "{split}" split')
             rows = rows or {"all": list(range(len(corpus.examples)))}
-            clips = self.features.encode(corpus, self.recipe.data.vectors)
+            clips = self.encode(corpus)
             limits = getattr(self.assembly.task, "label_range", None)
             return {n: clips.select(r, encode_labels(corpus, r, self.features.spec, limits)) for n, r in rows.items()}
 
@@ -112,7 +123,7 @@ class Run:
         self.path = absolute(path)
         self._folder, self._plugins, self._device = RunFolder(self.path), listed(plugins), device
         self._folder.require_finished()
-        self.metrics: dict[str, Any] = read_json(self._folder.metrics)
+        self.metrics: dict[str, Any] = self._folder.read_metrics()
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -126,9 +137,10 @@ class Run:
         trained, target = self._trained, None if out is None else new_file(out)
         _, corpus = open_data(trained.recipe, absolute(data))
         with about(absolute(data)):
-            clips = trained.features.encode(corpus, trained.recipe.data.vectors)
+            clips = trained.encode(corpus)
             if trained.features.spec.label_kind == "class" and corpus.label_kind == "number":
-                corpus = corpus.as_classes()
+                with suppress(UserError):  # the labels are only copied out, so scores may stay scores
+                    corpus = corpus.as_classes()
         rows = prediction_rows(trained.assembly.task, corpus.examples, trained.outputs(clips))
         if target:
             write_predictions(target, rows)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tomli_w
 from loguru import logger
 
 from mmstyle._files import StrPath, absolute, write, write_json
@@ -82,6 +83,9 @@ def resume(
         check_setting(recipe, world)
         prepared = prepare(*open_data(recipe), world)
         folder.require_same(prepared.inputs())
+        folder.require_settings(prepared.assembly.recipe.settings(execution=False))
+        if data is not None and world.leads:  # so that the next resume, and eval, find it too
+            write(folder.recipe, files.header(folder.recipe) + tomli_w.dumps(recipe.written.nested()))
         if not world.gather(folder.finished)[0]:  # another process may have finished it before we took the lock
             _train(_trainer(prepared, world), prepared, folder, plugins, progress)
     return Run(folder.path, plugins=plugins, device=device)
@@ -109,13 +113,15 @@ def _trainer(prepared: Prepared, world: World) -> Trainer:
 
 def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
     recipe = prepared.assembly.recipe
-    providers = {f"{kind}.{name}": recipe.catalog[kind][name].provider for kind, name in sorted(recipe.chosen)}
     packages = {name: metadata.version(name) for name in ("mmstyle", "torch", "numpy")}
     return {
         "format": FORMAT,
         "versions": packages | {"python": platform.python_version()},
-        "plugins": {provider.name: provider.version for provider in providers.values()},
-        "components": {component: provider.name for component, provider in providers.items()},
+        "plugins": recipe.providers(),
+        "components": {
+            f"{kind}.{name}": recipe.catalog[kind][name].provider.name for kind, name in sorted(recipe.chosen)
+        },
+        "settings": recipe.settings(execution=True),
         "notes": list(prepared.assembly.notes),
         **prepared.inputs(),
         "hardware": world.hardware(),
@@ -131,7 +137,11 @@ def _train(trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: lis
         f"{', '.join(f'{len(clips):,} {name}' for name, clips in prepared.splits.items())} clips; "
         f"{counts['trainable']:,} of {counts['total']:,} parameters train on {trainer.world.device}"
     )
-    command = shlex.join(["mmstyle", "resume", str(folder.path), *plugin_flags(plugins)])
+    widths = prepared.features.spec.modalities
+    logger.info(f"besides text: {', '.join(f'{name} ({width} wide)' for name, width in widths.items()) or 'nothing'}")
+    ranks = trainer.world.size
+    launcher = ["torchrun", "--nproc-per-node", str(ranks), "-m"] if ranks > 1 else []
+    command = shlex.join([*launcher, "mmstyle", "resume", str(folder.path), *plugin_flags(plugins)])
     with _disk_faults(command):
         trainer.fit(prepared.splits["train"], prepared.splits["valid"], folder, progress, command)
         _finish(trainer, prepared, folder)

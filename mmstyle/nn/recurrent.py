@@ -22,5 +22,6 @@ class Recurrent(nn.Module):
         nn.init.constant_(self.rnn.get_parameter("bias_hh_l0")[dim : 2 * dim], 2.0)
 
     def forward(self, x: Tensor) -> Tensor:
-        with torch.autocast("cpu", enabled=False):  # many CPUs have no half-precision LSTM
+        # Many CPUs have no half-precision LSTM, and cuDNN's autocast may pick fp16 even when asked for bf16.
+        with torch.autocast(x.device.type, enabled=False):
             return self.rnn(self.dropout(x.to(next(self.parameters()).dtype)))[0]

@@ -1,15 +1,16 @@
 """Finding recipe files, following `extends`, and laying `--set` over them."""
 
+import itertools
 import json
 import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from mmstyle._files import StrPath, reading
+from mmstyle._files import StrPath, expanded, reading
 from mmstyle.errors import UserError, suggest
 
 MAX_BYTES = 1 << 20
@@ -33,8 +34,11 @@ class Written:
     origins: dict[Key, str] = attrs.field(factory=dict)
 
     def overlaid(self, values: Mapping[Key, Any], origin: str) -> "Written":
-        kept = {key: value for key, value in self.values.items() if key not in values}  # so that the newest come last
+        kept = self.without(values).values  # so that the newest come last
         return Written(self.path, kept | dict(values), self.origins | dict.fromkeys(values, origin))
+
+    def without(self, keys: Collection[Key]) -> "Written":
+        return attrs.evolve(self, values={key: value for key, value in self.values.items() if key not in keys})
 
     def later(self, key: Key, than: Key) -> bool:
         return key in self.values and list(self.values).index(key) > list(self.values).index(than)
@@ -52,7 +56,7 @@ class Written:
                 if not isinstance(table.get(name), dict):
                     table[name] = {}
                 table = table[name]
-            table[last] = value
+            table[last] = {} if value == {} else value  # a fresh one, since later keys may fill it
         return root
 
 
@@ -70,10 +74,10 @@ def shown(path: Path) -> str:
 
 def locate(name: StrPath, beside: Path = Path()) -> Path:
     """A file of the user's if there is one, else the bundled recipe of that name."""
-    written = Path(name).expanduser()
+    written = expanded(name)
     inner = written.as_posix().removeprefix("recipes/").removesuffix(".toml")
     for path in (beside / written, BUNDLED / f"{inner}.toml"):
-        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        if os.path.isfile(path):
             return path.resolve()
     raise UserError(f"{name}: no such recipe file or bundled recipe; {suggest(inner, bundled_names())}")
 
@@ -83,6 +87,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path}: is over 1 MiB, the limit for a recipe")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def header(path: Path) -> str:
+    """The comment that a recipe starts with."""
+    lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+    return "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
 
 
 def is_study(path: Path) -> bool:
@@ -115,13 +125,14 @@ def read(name: StrPath, overrides: Overrides = ()) -> Written:
     return written.overlaid(parse_overrides(overrides), SET)
 
 
-def flatten(table: Mapping[str, Any], origin: str, prefix: Key = ()) -> Iterator[tuple[Key, Any]]:
+def flatten(table: Mapping[str, Any], origin: str, prefix: Key = (), clears: bool = False) -> Iterator[tuple[Key, Any]]:
+    """With `clears`, as in an override, an empty table is a value: it empties the one that it replaces."""
     for name, value in table.items():
         key = (*prefix, *name.split("."))
         if len(key) > MAX_DEPTH:
             raise UserError(f"{origin}: tables are nested more than {MAX_DEPTH} deep")
-        if isinstance(value, Mapping):
-            yield from flatten(value, origin, key)
+        if isinstance(value, Mapping) and (value or not clears):
+            yield from flatten(value, origin, key, clears)
         else:
             yield key, os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -130,7 +141,7 @@ def parse_overrides(overrides: Overrides) -> dict[Key, Any]:
     if not isinstance(overrides, Mapping):
         pairs = [split_setting(text, SET) for text in ([overrides] if isinstance(overrides, str) else overrides)]
         overrides = {key: parse_value(value) for key, value in pairs}
-    return dict(flatten(overrides, SET))
+    return dict(flatten(overrides, SET, clears=True))
 
 
 def show_value(value: Any) -> str:

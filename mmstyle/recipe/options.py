@@ -12,11 +12,14 @@ import attrs
 import cattrs
 from cattrs.errors import ForbiddenExtraKeysError, StructureHandlerNotFoundError
 
+from mmstyle._files import absolute, expanded
 from mmstyle.errors import suggest
 
 T = TypeVar("T")
 Validator = Callable[[Any, Any, Any], None]
 Problem = tuple[str, str]  # a key within the table, and what is wrong with it
+
+_EXECUTION = "mmstyle.execution"
 
 
 def option(default: T, low: float, high: float, check: Validator | None = None) -> T:
@@ -31,6 +34,15 @@ def option(default: T, low: float, high: float, check: Validator | None = None) 
     return attrs.field(default=default, validator=validate)
 
 
+def execution_option(default: T) -> T:
+    """A field that says how to compute and not what. A resume may change it, and a loaded run resets it."""
+    return attrs.field(default=default, metadata={_EXECUTION: True})
+
+
+def execution_keys(config: Any) -> list[str]:
+    return [field.name for field in attrs.fields(type(config)) if field.metadata.get(_EXECUTION)]
+
+
 def divides(other: str) -> Validator:
     """A check that this option divides another, as attention heads must divide the width."""
 
@@ -42,16 +54,16 @@ def divides(other: str) -> Validator:
 
 
 def data_root() -> Path:
-    return Path(os.environ.get("MMSTYLE_DATA") or "data").expanduser().resolve()
+    return absolute(os.environ.get("MMSTYLE_DATA") or "data")
 
 
 def _path(value: Any, _: type) -> Path:
     """Under the data root; or where the user stands, if only that exists."""
     if not _scalar(value, str) or "\0" in value:
         raise ValueError("expected a path")
-    written = Path(value).expanduser()
+    written = expanded(value)
     rooted = data_root() / written
-    return (written if os.path.exists(written) and not os.path.exists(rooted) else rooted).resolve()  # noqa: PTH110
+    return (written if os.path.exists(written) and not os.path.exists(rooted) else rooted).resolve()
 
 
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "a string"}

@@ -7,13 +7,16 @@ import attrs
 import tomli_w
 
 from mmstyle.errors import UserError, suggest
-from mmstyle.recipe.files import ROW, SET, VARY, Key, Written, shown
-from mmstyle.recipe.options import structure, unstructure
+from mmstyle.recipe.files import ROW, SET, VARY, Key, Written, show_value, shown
+from mmstyle.recipe.options import execution_keys, structure, unstructure
 from mmstyle.recipe.tables import AUTO, DataConfig, TrainConfig, UseConfig
 from mmstyle.registry import Catalog, Entry
 
 T = TypeVar("T")
 Name = tuple[str, str]  # a kind and a component of it
+
+_INCIDENTAL = {("train", key) for key in ("threads", "checkpoint_minutes", "tensorboard")}
+_INCIDENTAL |= {("data", key) for key in ("path", "vectors", "origin")} | {("use", "data")}
 
 
 @attrs.frozen
@@ -51,6 +54,28 @@ class Recipe:
             if options := unstructure(self.config(kind, name)):
                 tables.setdefault(kind, {})[name] = options
         return tables
+
+    def execution_keys(self) -> list[Key]:
+        """The keys that say how to compute, and not what."""
+        own = [(kind, name, key) for kind, name in self.chosen for key in execution_keys(self.config(kind, name))]
+        return [*own, *(("train", key) for key in ("micro_batch_size", "precision", "cuda_graph"))]
+
+    def settings(self, execution: bool) -> dict[str, str]:
+        """What makes two runs the same run. Files are known by their content, and so are left out."""
+        tables = {("use",): self.use, ("train",): unstructure(self.train), ("data",): unstructure(self.data)}
+        options = {name: unstructure(self.config(*name)) for name in sorted(self.chosen) if name[0] != "data"}
+        skipped = {*_INCIDENTAL, *(() if execution else self.execution_keys())}
+        return {
+            ".".join((*prefix, key)): show_value(value)
+            for prefix, table in [*tables.items(), *options.items()]
+            for key, value in table.items()
+            if (*prefix, key) not in skipped
+        }
+
+    def providers(self) -> dict[str, str]:
+        """The version of each package or file that a chosen component comes from."""
+        providers = (self.catalog[kind][name].provider for kind, name in sorted(self.chosen))
+        return {provider.name: provider.version for provider in providers}
 
     def toml(self) -> str:
         return "".join(f"# {note}\n" for note in self.notes) + tomli_w.dumps(self.tables())

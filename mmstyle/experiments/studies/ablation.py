@@ -25,7 +25,6 @@ from mmstyle.experiments.studies.export import write_tables
 from mmstyle.experiments.studies.plan import MAX_RUNS, Cell, Vary, plan_study
 from mmstyle.experiments.studies.results import MANIFEST, Results
 from mmstyle.experiments.studies.worker import Worker
-from mmstyle.recipe import files
 from mmstyle.recipe.files import Key, Overrides
 from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.registry import Catalog, discover, listed
@@ -74,6 +73,8 @@ def ablate(
         raise UserError(f"--seeds and --jobs must be at least 1, and a study has at most {MAX_RUNS:,} runs")
     if not all(isinstance(plugin, str | os.PathLike) for plugin in plugins):
         raise UserError("a study's plugins must be files, since its runs are processes of their own")
+    if data is not None and any(("data", "path") in cell.own for cell in plan.cells):
+        raise UserError("--data: would replace the data.path that tells this study's cells apart")
     if not (folder / MANIFEST).exists():
         RunFolder(folder).require_unused()
     names, reference = [cell.name for cell in plan.cells], reference or ("" if vary else plan.reference)
@@ -167,14 +168,11 @@ def _job(vetted: Vetted, seed: int, study: Path) -> dict[str, Any] | None:
     folder, path = RunFolder(cell / f"seed-{seed}"), vetted.recipe.data.path
     if folder.facts.exists():
         folder.require_same(vetted.inputs)
-        then = dict(files.flatten(files.read_toml(folder.recipe), ""))
-        now = dict(files.flatten(vetted.recipe.tables(), ""))
-        # The data is known by its content and not its place.
-        free = {("train", "seed"), ("train", "threads"), ("data", "path"), ("data", "vectors"), ("data", "origin")}
-        keys = (then.keys() | now.keys()) - free
-        changed = sorted(".".join(k) for k in keys if files.show_value(then.get(k)) != files.show_value(now.get(k)))
-        if changed:
-            raise UserError(f"{folder.path}: was begun with another {', '.join(changed)}. Choose another --out")
+        folder.require_settings(vetted.recipe.settings(execution=True) | {"train.seed": str(seed)})
+        if folder.finished and (edited := folder.edited_plugins(vetted.recipe.providers())):
+            raise UserError(
+                f"{folder.path}: was trained before {edited[0]} was edited. Delete it, or choose another --out"
+            )
     if folder.finished:
         return None
     job = {"recipe": cell / "cell.toml", "out": folder.path, "log": cell / f"seed-{seed}.log", "data": path}
@@ -196,6 +194,8 @@ def _train_all(todo: list[dict[str, Any]], jobs: int, study: Path) -> tuple[dict
             if worker is None or worker.process.poll() is not None:
                 workers.append(worker := Worker())
             error, name = worker.train(job), Path(job["out"]).relative_to(study).as_posix()
+            if error:  # a CUDA fault, say, may have left the process unfit for the next run
+                worker.join()
             if not request.signal:
                 done.append(name)
                 logger.info(f"[{len(done)}/{len(todo)}] {name}: {f'failed: {error}' if error else 'finished'}")

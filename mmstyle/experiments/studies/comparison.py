@@ -30,13 +30,16 @@ class Comparison:
         self.split = "test" if all("test" in cell.runs[0].metrics for cell in scored) else "valid"
         self.ranked = sorted(
             (cell for cell in scored if cell.pairs_with(self.lead, "valid")),
-            key=lambda cell: np.mean(cell.values("valid", self.monitor)),
+            key=self._validation,
             reverse=self.higher_is_better,
         )
         for cell in scored:
             if cell is not self.reference and cell.pairs_with(self.reference, self.split):
                 scores = cell.scores(self.split), self.reference.scores(self.split)
                 self.differences[cell.name] = paired_difference(*scores)
+
+    def _validation(self, cell: CellResult) -> float:
+        return round(float(np.mean(cell.values("valid", self.monitor))), 12)
 
     def table(self) -> Table:
         cells, seeds = self.results.cells, len(self.results.seeds)
@@ -51,9 +54,9 @@ class Comparison:
         header = ["cell", "rank", "runs", *(f"{split} {name}" for split, name in columns)]
         header += [f"Δ {self.split} {self.monitor} [95%]", "parameters", "seconds"]
 
-        rows = []
+        rows, order = [], list(map(self._validation, self.ranked))
         for cell in cells:
-            rank = str(self.ranked.index(cell) + 1) if cell in self.ranked else ""
+            rank = str(order.index(self._validation(cell)) + 1) if cell in self.ranked else ""  # ties share one
             row = [cell.name, rank, _runs(cell, seeds), *(_spread(cell.values(*column)) for column in columns)]
             if cell.runs:
                 row += [self._difference(cell), f"{cell.runs[0].metrics['parameters']['trainable']:,}"]
@@ -72,7 +75,9 @@ class Comparison:
             )
             + f"{NOISE}: inside the noise. Intervals are not corrected for the number of cells."
         ]
-        return Table(header, rows, notes + [f"{cell.name}: {note}." for cell in cells for note in cell.notes])
+        for note in dict.fromkeys(note for cell in cells for note in cell.notes):
+            notes.append(f"In {'; '.join(cell.name for cell in cells if note in cell.notes)}: {note}.")
+        return Table(header, rows, notes)
 
     def _difference(self, cell: CellResult) -> str:
         if not (d := self.differences.get(cell.name)):

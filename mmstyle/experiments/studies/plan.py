@@ -35,6 +35,7 @@ class Cell:
     name: str
     varied: dict[str, str]  # its columns in results.csv
     written: Written
+    own: frozenset[Key] = frozenset()  # the keys that make it differ from the other cells
 
     @property
     def folder(self) -> str:
@@ -55,9 +56,12 @@ class Plan:
 def plan_study(name: StrPath, vary: Vary = (), overrides: Overrides = ()) -> Plan:
     path, settings, grid = files.locate(name), files.parse_overrides(overrides), _grid(vary)
     rows = _rows(path) if files.is_study(path) else Plan([Cell("", {}, files.read(path))])
-    for key in grid:
-        if key in settings:
-            raise UserError(f"{VARY} {'.'.join(key)}: is also given by {SET}")
+    # An override of what tells the cells apart would leave equal runs under different names.
+    for key in settings.keys() & grid.keys():
+        raise UserError(f"{VARY} {'.'.join(key)}: is also given by {SET}")
+    for row in rows.cells:
+        for key in row.own & {*settings, *grid, ("train", "seed")}:
+            raise UserError(f'{".".join(key)}: the row "{row.name}" sets it, but the whole study is to share it')
     if (count := len(rows.cells) * math.prod(map(len, grid.values()))) > MAX_RUNS:
         raise UserError(f"{VARY}: makes {count:,} cells; the limit is {MAX_RUNS:,} runs")
 
@@ -66,8 +70,8 @@ def plan_study(name: StrPath, vary: Vary = (), overrides: Overrides = ()) -> Pla
         point = {".".join(key): value for key, value in zip(grid, values, strict=True)}
         varied = {key: files.show_value(value) for key, value in point.items()}
         title = ", ".join(filter(None, [row.name, *(f"{key}={value}" for key, value in varied.items())]))
-        written = row.written.overlaid(settings, SET).overlaid(dict(files.flatten(point, VARY)), VARY)
-        cells.append(Cell(title or path.stem, row.varied | varied, written))
+        written = row.written.overlaid(settings, SET).overlaid(dict(files.flatten(point, VARY, clears=True)), VARY)
+        cells.append(Cell(title or path.stem, row.varied | varied, written, row.own | grid.keys()))
     return attrs.evolve(rows, cells=cells)
 
 
@@ -84,9 +88,8 @@ def _rows(path: Path) -> Plan:
         if not recipe or not isinstance(recipe, str):
             raise UserError(f'{here}: rows."{name}": expected a table, with a `recipe` in it or at the top of the file')
         written = files.read(files.locate(recipe, path.parent))
-        for table in (study.set, row):
-            written = written.overlaid(dict(files.flatten(table, here)), f"{here} {ROW}")
-        cells.append(Cell(name, {"row": name}, written))
+        common, own = (dict(files.flatten(table, here, clears=True)) for table in (study.set, row))
+        cells.append(Cell(name, {"row": name}, written.overlaid(common | own, f"{here} {ROW}"), frozenset(own)))
     return Plan(cells, study.seeds, study.reference)
 
 

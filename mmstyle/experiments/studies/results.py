@@ -24,7 +24,7 @@ class Finished:
     def read(cls, folder: RunFolder) -> "Finished":
         folder.read_facts()
         seconds = sum(line["train_seconds"] for line in folder.read_history())
-        return cls(read_json(folder.metrics), read_json(folder.clips), seconds)
+        return cls(folder.read_metrics(), read_json(folder.clips), seconds)
 
 
 @attrs.frozen(eq=False)

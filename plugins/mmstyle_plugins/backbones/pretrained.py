@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +10,13 @@ from torch.utils.checkpoint import checkpoint
 
 from mmstyle.contracts import BackboneContext, BaseNorm, NormSite, PretrainedBase, Stream, Tokenizer
 from mmstyle.nn import Attention, Dropout, attention_bias
-from mmstyle.recipe import option
+from mmstyle.recipe import execution_option, option
 from mmstyle_plugins.backbones._hub import Affine, Checkpoint, load_checkpoint
 from mmstyle_plugins.backbones._pieces import Pieces
 
 
 def _folder_or_name(name: str) -> str:
-    folder = Path(name).expanduser()
+    folder = Path(os.path.expanduser(name))
     return str(folder.resolve()) if name and folder.is_dir() else name
 
 
@@ -33,7 +34,7 @@ class Pretrained(nn.Module):
         dropout: float = option(0.1, 0, 0.99)
         max_pieces: int = option(512, 3, 10_000)  # a clip; the model's own limit holds too
         lowercase: bool = False  # for a cased model on upper-case transcripts
-        checkpointing: bool = False  # recompute each block in the backward pass, to save memory
+        checkpointing: bool = execution_option(False)  # recompute blocks in the backward pass, to save memory
 
     @staticmethod
     def tokenizer(config: Config) -> Tokenizer:

@@ -8,7 +8,7 @@ def align(frames: np.ndarray, intervals: np.ndarray, words: np.ndarray) -> np.nd
 
     Non-finite values are left out. A word with no finite frame gets NaN, which is counted and replaced later.
     """
-    if np.array_equal(intervals, words):  # already a row a word
+    if intervals.shape == words.shape and np.allclose(intervals, words, rtol=0, atol=1e-3):  # already a row a word
         return frames.astype(np.float32)
     order = np.lexsort((intervals[:, 1], intervals[:, 0]))
     frames, (starts, ends) = frames[order], intervals[order].T

@@ -25,7 +25,7 @@ def video_of(clip_id: str) -> str | None:
 
 
 def padded_features(part: Mapping[str, Any], split: str, skip: Collection[str]) -> dict[str, np.ndarray]:
-    """Each (N, T, D) array of a split. The three usual ones must have that shape if they are there."""
+    """Each (N, T, D) array of a split. The three usual ones must have that shape, and labels are never one."""
     arrays = {}
     for name, value in part.items():
         if name in ("text", "audio", "vision"):
@@ -35,7 +35,9 @@ def padded_features(part: Mapping[str, Any], split: str, skip: Collection[str]) 
             arrays[name] = np.asarray(value)
             if arrays[name].ndim != 3 and len(value):
                 raise ValueError(f"{split}: {name} has shape {arrays[name].shape}, not (clips, steps, width)")
-        elif name not in skip and isinstance(value, np.ndarray) and value.ndim == 3:
+        elif (
+            name not in skip and "label" not in str(name).lower() and isinstance(value, np.ndarray) and value.ndim == 3
+        ):
             arrays[name] = value
     return arrays
 

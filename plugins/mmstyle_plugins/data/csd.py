@@ -18,7 +18,7 @@ _ROLES = {
     "vision": "facet|openface|visual|vision",
     "vectors": "vector|glove",
 }
-Words = dict[str, tuple[list[str], np.ndarray]]  # by video: the words, and their [W, 2] intervals
+Words = dict[str, tuple[list[str], np.ndarray]]  # by video: the words and pauses, and their [W, 2] intervals
 
 
 class CSD:
@@ -60,9 +60,9 @@ class CSD:
                 unlisted.add(video)
                 continue
             spoken, times = words.get(key, ([], np.zeros((0, 2))))
-            middles = times.mean(1)
+            middles, real = times.mean(1), np.array([word not in ("sp", "") for word in spoken], bool)  # no pauses
             for number, (label, start, end) in enumerate(clips):
-                inside = np.flatnonzero((start <= middles) & (middles < end))
+                inside = np.flatnonzero(real & (start <= middles) & (middles < end))
                 frames = {name: _rows(videos.get(key), inside) for name, videos in streams.items()}
                 vectors = frames.pop("vectors", None)
                 examples.append(
@@ -125,9 +125,7 @@ def _read_words(path: Path) -> Words:
     with videos_in(path) as videos:
         for name in videos:
             features, times = read_video(videos, name)
-            spoken = [as_text(word).strip() for word in features[:, 0]] if features.size else []
-            real = [i for i, word in enumerate(spoken) if word not in ("sp", "")]  # "sp" is a pause
-            words[name] = [spoken[i] for i in real], times[real]
+            words[name] = [as_text(word).strip() for word in features[:, 0]] if features.size else [], times
     return words
 
 

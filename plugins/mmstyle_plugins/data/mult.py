@@ -28,7 +28,7 @@ class MulT:
     def read(self) -> Corpus:
         examples = []
         for split, part in self.splits.items():
-            arrays = padded_features(part, split, skip=("labels", "id"))
+            arrays = padded_features(part, split, skip=("id",))
             if "text" not in arrays:
                 raise ValueError(f"{split}: it has no text")
             count = same_count(split, arrays | {"labels": part.get("labels"), "id": part.get("id")})

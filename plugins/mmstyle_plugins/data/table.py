@@ -46,7 +46,8 @@ class Table:
 
     def read(self) -> Corpus:
         content = self.path.read_text(encoding="utf-8-sig")
-        if not (found := _header(content[: 1 << 16])):
+        separators = "\t,;|" if self.path.suffix.lower() == ".tsv" else ",;\t|"  # the first one wins a tie
+        if not (found := _header(content[: 1 << 16], separators)):
             raise ValueError(f'no header with a "text" column is within its first {HEADER_WITHIN} lines')
         start, separator, header = found
         places = {}
@@ -64,9 +65,9 @@ class Table:
         for line, cells in _records(content, separator, start):
             if not any(cells):
                 continue
-            if any(cells[len(header) :]) or len(cells) < width:
+            if any(cells[width:]) or len(cells) < width:
                 raise ValueError(
-                    f"line {line} has {len(cells)} cells, but the header has {len(header)}. "
+                    f"line {line} has {len(cells)} cells, but the header has {width}. "
                     f"A cell that holds {separator!r} needs double quotes around it"
                 )
             row = rows[line] = {field: cells[place] for field, place in places.items()}
@@ -87,11 +88,11 @@ class Table:
         return Corpus(examples, classes)
 
 
-def _header(head: str) -> tuple[int, str, list[str]] | None:
+def _header(head: str, separators: str = ",;\t|") -> tuple[int, str, list[str]] | None:
     """The line and the separator that give the most known columns: (line number, separator, names)."""
     best, found = 0, None
     for number, line in enumerate(re.split(r"\r\n|\r|\n", head)[:HEADER_WITHIN], 1):
-        for separator in ",;\t|":
+        for separator in separators:
             names = [re.sub(r"[ -]", "_", cell.strip().strip('"').strip().lower()) for cell in line.split(separator)]
             known = [field for field, aliases in _COLUMNS.items() if set(aliases) & set(names)]
             if "text" in known and len(known) > best:

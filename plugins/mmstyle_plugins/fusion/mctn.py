@@ -18,6 +18,7 @@ class MCTN(Fusion):
 
     fallback = "none"
     reads_pooled = False
+    predicts_from_text = True
 
     @attrs.frozen
     class Config:

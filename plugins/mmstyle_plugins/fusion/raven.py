@@ -26,7 +26,7 @@ class RAVEN(Fusion):
 
     def __init__(self, config: Config, context: FusionContext) -> None:
         super().__init__(config, context)
-        self.notes = resampling_notes(context.data) or ["the data has one frame a word, so each LSTM reads one step"]
+        self.notes = resampling_notes(context.data) or ["the data has one frame a word, so RAVEN's LSTMs read one step"]
         self.frames, self.beta = 1 if context.data.aligned else config.frames, config.beta
         widths = context.data.modalities.values()
         self.lstms = nn.ModuleList(Recurrent(width, config.dim, config.dropout) for width in widths)

@@ -26,7 +26,7 @@ class TensorFusion(Fusion):
         if not dim:
             raise ValueError(f'a product of {order} modalities cannot fit max_size; use "lowrank"')
         if dim < config.dim:
-            self.notes = [f"dim is {dim}, not {config.dim}, so that the product of {order} modalities fits max_size"]
+            self.notes = [f"fusion.tensor.dim is cut to {dim}, so that the product of {order} modalities fits max_size"]
         self.subnetworks = Subnetworks(context, dim, config.dropout)
         self.dropout = Dropout(config.dropout)
         self.out_dim = (dim + 1) ** order

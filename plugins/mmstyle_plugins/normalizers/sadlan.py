@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mmstyle.contracts import NormSite
 from mmstyle.ops import sadlan
-from mmstyle.recipe import option
+from mmstyle.recipe import execution_option, option
 from mmstyle_plugins.normalizers._style_mlp import style_mlp
 
 
@@ -24,7 +24,7 @@ class SAdLaN(nn.Module):
         ratio: float = option(0.3, -100, 100)
         stepped: bool = True  # false: r = 1 at every layer
         hidden: int = option(0, 0, 8192)  # of the style MLP; 0: as wide as the style
-        kernel: Literal["auto", "torch", "triton"] = "auto"
+        kernel: Literal["auto", "torch", "triton"] = execution_option("auto")
 
     def __init__(self, config: Config, site: NormSite) -> None:
         super().__init__()
