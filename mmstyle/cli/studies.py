@@ -1,5 +1,7 @@
 """`mmstyle ablate` and `mmstyle report`."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +45,12 @@ def ablate(
         device=device,
         plugins=plugins or (),
     )
-    say_table(study.table.header, study.table.rows)
+    header, rows = study.table.header, study.table.rows
+    # A narrow terminal gets the monitored metric alone; the files have all the columns.
+    narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < 160 and len(header) > 3
+    monitor = header[3].split()[1] if narrow else ""
+    shown = [i for i, name in enumerate(header) if not narrow or i < 3 or monitor in name.split()]
+    say_table([header[i] for i in shown], ([row[i] for i in shown] for row in rows))
     say("\n" + "\n".join(study.table.notes))
     say(f"saved in {study.path}: results.csv, table.md, table.tex")
     if study.failed:

@@ -36,6 +36,7 @@ def _case_studies(comparison: Comparison) -> list[Section]:
 
     split = comparison.split
     gain = (styled.scores(split).mean(0) - plain.scores(split).mean(0)) * (1 if comparison.higher_is_better else -1)
+    lots = np.random.default_rng(0).random(len(gain))  # classes tie often, and files are often sorted by class
     sections = []
     for verb, signed in (("helped", gain), ("hurt", -gain)):
         rows = [
@@ -47,7 +48,7 @@ def _case_studies(comparison: Comparison) -> list[Section]:
                 _prediction(styled, split, i),
                 f"{gain[i]:+.2f}",
             ]
-            for i in np.argsort(-signed, kind="stable")[:CASES]
+            for i in np.lexsort((lots, -signed))[:CASES]
             if signed[i] > 0
         ]
         text = (
