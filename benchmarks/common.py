@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from mmstyle.data.loader import epoch_batches
 from mmstyle.engine.steps import make_step
 from mmstyle.engine.trainer import Trainer
 from mmstyle.engine.world import World
-from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.guards import construct
 from mmstyle.experiments.opening import open_data
 from mmstyle.experiments.preparing import prepare, with_flags
 from mmstyle.recipe import files
@@ -32,7 +33,7 @@ class Training:
         self.batches = epoch_batches(self.clips.lengths(), self.train, epoch=1)
         self.model = built.model.train()
         self.take_step = Trainer(
-            self.model, built.task, builder(built.recipe, "loop"), self.train, self.world
+            self.model, built.task, partial(construct, built.recipe, "loop"), self.train, self.world
         ).take_step
 
     def step(self, rows: list[int]) -> Step:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mmstyle.experiments.preparing import check
     from mmstyle.experiments.reporting import report
     from mmstyle.experiments.studies.ablation import Study, ablate
-    from mmstyle.experiments.trained import Run, evaluate, load, predict
+    from mmstyle.experiments.trained import Run, evaluate, load, predict, transfer
     from mmstyle.experiments.training import resume, run
 
 __all__ = [
@@ -40,6 +40,7 @@ __all__ = [
     "resume",
     "run",
     "save_npz",
+    "transfer",
 ]
 
 # Imported on first use, so that `import mmstyle` and `mmstyle --help` do not wait for torch.
@@ -51,7 +52,7 @@ _LAZY = {
     "experiments.preparing": ("check",),
     "experiments.reporting": ("report",),
     "experiments.studies.ablation": ("Study", "ablate"),
-    "experiments.trained": ("Run", "evaluate", "load", "predict"),
+    "experiments.trained": ("Run", "evaluate", "load", "predict", "transfer"),
     "experiments.training": ("resume", "run"),
 }
 

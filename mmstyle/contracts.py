@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 Losses = dict[str, Tensor]  # named terms, each [B]; the engine weighs clips and sums the terms
 LabelKind = Literal["number", "class", "multilabel"]
 
+# For a task that rewrites, ids below this are the model's own, and the vocabulary follows, commonest first.
+# A sentence's unknown words are numbered from `DataSpec.vocabulary` on, so that they can be copied.
+FIRST_WORD = 8
+
 
 class Stream(NamedTuple):
     values: Tensor  # [B, T, D]; or [B, T] token ids, for text that a backbone has yet to embed
@@ -48,6 +52,7 @@ class DataSpec:
     aligned: bool  # whether each of them has exactly one step a word
     label_kind: LabelKind
     label_names: tuple[str, ...]
+    longest: int = 0  # the most text steps in a training clip
 
 
 class BaseNorm(nn.LayerNorm):
@@ -174,6 +179,7 @@ class ModelContext:
     backbone: Callable[[], Any]  # builds the recipe's backbone, with its normalizer
     fusion: Callable[[FusionContext], Fusion]
     reads_pooled: bool  # as the fusion declares
+    norm: NormFactory  # for sites of the model's own, outside the backbone
 
 
 @attrs.frozen
@@ -183,20 +189,36 @@ class Output:
 
 
 class Model(Protocol):
+    """Built with a `ModelContext`.
+
+    Optional: a static `style_dim(config)`, if the model makes a style of its own for its norms; and
+    `measure(batches)`, which gets the training data before the first step and before each validation.
+    """
+
     def forward(self, batch: Batch) -> Output: ...
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
-        """Each parameter, under one of `backbone`, `norm`, `adapter`, `fusion` and `head`.
+        """Each parameter, under one of `backbone`, `norm`, `adapter`, `fusion`, `head` and `adversary`.
 
-        A module inside a backbone claims its parameters for a group with a `parameter_group` attribute.
+        `mmstyle.nn.grouped_parameters` lets a module claim its own with a `parameter_group` attribute.
         """
+
+
+class Rewriter(Protocol):
+    """A model that has these in place of `forward` serves a `RewritingTask`."""
+
+    def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
+        """Each sentence's ids in the style `to[b]`. Strength runs from its own style, at 0, to that one, at 1."""
+
+    def latents(self, text: Stream) -> dict[str, Tensor]:
+        """[B, D] each, by name, to be probed and plotted."""
 
 
 class Task(Protocol):
     """Built with a `DataSpec`. In the numpy methods, `outputs` is [N, outputs] over a whole split.
 
-    Optional attributes: `default`, true if this task serves its `label_kind` when a recipe names none; and
-    `label_range`, the lowest and highest number allowed.
+    Optional attributes: `default`, true if this task serves its `label_kind` when a recipe names none;
+    `label_range`, the lowest and highest number allowed; and `headline`, the metrics for a study's table.
     """
 
     label_kind: ClassVar[LabelKind]
@@ -219,15 +241,50 @@ class Task(Protocol):
         """The [outputs] vector of a model that ignores its input, from the training labels."""
 
 
+@attrs.frozen(eq=False)
+class Rewrites:
+    sources: Sequence[str]
+    outputs: Sequence[str]
+    targets: np.ndarray  # [N]: the style that each output should have
+    references: Sequence[tuple[str, ...]]  # people's rewrites of each source, where the data has any
+
+
+class RewritingTask(Protocol):
+    """A task that judges sentences. It has a `Task`'s attributes, and `outputs` is the number of styles."""
+
+    sample: int  # how many validation sentences to rewrite; 0: all
+
+    @staticmethod
+    def vocabulary(config: Any) -> int:
+        """How many words the model may write. Having this method is what marks such a task."""
+
+    def fit(self, sentences: Sequence[str], styles: np.ndarray) -> None:
+        """Train the judges, on the training split."""
+
+    def metrics(self, rewrites: Rewrites, final: bool) -> dict[str, float]:
+        """Between epochs `final` is false, and only the monitored metric is needed."""
+
+    def scores(self, rewrites: Rewrites) -> np.ndarray:
+        """One score a sentence, whose mean is the monitored metric."""
+
+    def probe(self, fitted: np.ndarray, fitted_styles: np.ndarray, latents: np.ndarray) -> np.ndarray:
+        """The styles that a fresh classifier, fitted on other sentences' latents, reads from these."""
+
+
 Step = list[tuple[Batch, Tensor]]  # one update's micro-batches, each with its clips' [B] weights
-Update = Callable[[Step], dict[str, Tensor]]  # takes an optimizer step, and returns each term's mean
+
+
+class Update(Protocol):
+    def __call__(self, step: Step, weights: Mapping[str, float | Tensor] | None = None) -> dict[str, Tensor]:
+        """Take an optimizer step on the terms' weighted sum, and return each term's unweighted mean."""
 
 
 @attrs.frozen
 class LoopContext:
     model: Any
-    task: Task
+    task: Any
     train: TrainConfig
+    progress: Tensor  # the share of all steps that are done; a scalar that changes in place, as a CUDA graph needs
     # AdamW over these parameters, with the recipe's rates and weight decay.
     optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
     # Joins an optimizer to the losses that it minimises. Only that optimizer's parameters get gradients,
@@ -236,12 +293,17 @@ class LoopContext:
 
 
 class Loop(Protocol):
+    """Built with a `LoopContext`. An optional `end_epoch(losses)` gets the epoch's mean of each logged scalar."""
+
     def step(self, step: Step) -> dict[str, Tensor]:
-        """Run the updates in their order, and return the scalars to log."""
+        """Run the updates in their order, and return the scalars to log. Their total is `loss`, or else their sum."""
 
 
 class Reader(Protocol):
-    """Built with a `Source`. One that generates its data sets `needs_path = False`, and gets None."""
+    """Built with a `Source`. One that generates its data sets `needs_path = False`, and gets None.
+
+    An optional `recipe` names the recipe that `data inspect` suggests for this layout.
+    """
 
     @staticmethod
     def recognises(source: "Source") -> bool: ...

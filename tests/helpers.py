@@ -171,3 +171,13 @@ def tiny_pretrained(folder, family="bert", seed=0, **changes):
         parameter.data += 0.2 * torch.randn_like(parameter)
     model.save_pretrained(folder)
     return str(Path(folder).resolve())
+
+
+def write_lines(folder, styles=None, pattern="{split}.{style}", counts=(24, 6, 6)):
+    """The `lines` layout. `styles` gives each style's telling word."""
+    Path(folder).mkdir(exist_ok=True)
+    for style, word in (styles or {"0": "bad", "1": "good"}).items():
+        for split, count in zip(("train", "dev", "test"), counts, strict=True):
+            lines = [f"the {['film', 'plot'][i % 2]} was {'very ' * (i % 3)}{word} .\n" for i in range(count)]
+            Path(folder, pattern.format(split=split, style=style)).write_text("".join(lines))
+    return Path(folder).resolve()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -12,7 +13,8 @@ from mmstyle.contracts import Batch, DataSpec, FusionContext, Stream
 from mmstyle.engine.trainer import Trainer
 from mmstyle.engine.weights import load_weights, save_weights
 from mmstyle.engine.world import World
-from mmstyle.experiments.assembly import assemble, builder
+from mmstyle.experiments.assembly import assemble
+from mmstyle.experiments.guards import construct
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 from mmstyle.registry import discover
@@ -49,7 +51,8 @@ def make_batch(widths=WIDTHS, padding=0, rows=slice(None)):
 
 def stepper(assembly):
     recipe = assembly.recipe
-    trainer = Trainer(assembly.model, assembly.task, builder(recipe, "loop"), recipe.train, World(torch.device("cpu")))
+    loop = partial(construct, recipe, "loop")
+    trainer = Trainer(assembly.model, assembly.task, loop, recipe.train, World(torch.device("cpu")))
     return lambda batch: trainer.take_step([(batch, torch.full((4,), 0.25))])
 
 

@@ -246,5 +246,5 @@ def test_modulation_is_zero_where_the_ratio_is():
     from mmstyle.experiments.reports.modulation import modulation_by_layer
 
     trained = train()._trained
-    by_layer = modulation_by_layer(trained, trained.splits(None, "test")["test"])
+    by_layer = modulation_by_layer(trained, trained.open(None, "test")[0].splits["test"])
     assert by_layer[0] == 0 < by_layer[1]

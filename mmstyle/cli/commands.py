@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import mmstyle
 from mmstyle.cli import data as data_commands
-from mmstyle.cli import studies
+from mmstyle.cli import studies, transfer
 from mmstyle.cli.flags import Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
 from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
 
@@ -148,6 +148,7 @@ def copy(
     say(mmstyle.copy(recipe, dest))
 
 
+app.command()(transfer.transfer)
 app.command()(studies.ablate)
 app.command()(studies.report)
 app.add_typer(data_commands.app, name="data")

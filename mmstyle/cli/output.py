@@ -36,8 +36,9 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def say_metrics(columns: Mapping[str, Mapping[str, float]]) -> None:
-    names = next(iter(columns.values()))
-    say_table(["metric", *columns], ([name, *(f"{column[name]:.4f}" for column in columns.values())] for name in names))
+    names = max(columns.values(), key=len)  # only a split with references has their metrics
+    rows = ([name, *(f"{column[name]:.4f}" if name in column else "" for column in columns.values())] for name in names)
+    say_table(["metric", *columns], rows)
 
 
 def say_run(run: Any) -> None:

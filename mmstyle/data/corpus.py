@@ -59,10 +59,15 @@ class Example:
     label: Label | None = attrs.field(default=None, converter=_label)
     split: str | None = None
     speaker: str | None = None
+    references: tuple[str, ...] = ()  # people's rewrites of the sentence in another style
     line: int | None = None  # in a text file, for messages
 
     def arrays(self) -> dict[str, np.ndarray]:
         return self.modalities if self.vectors is None else {"text": self.vectors, **self.modalities}
+
+    @property
+    def sentence(self) -> str:
+        return " ".join(self.words or ())
 
     @property
     def length(self) -> int:
@@ -160,7 +165,7 @@ class Corpus:
         digest = hashlib.sha256(repr(list(map(str, self.label_names))).encode())
         for example in self.examples:
             shapes = {name: len(frames) for name, frames in example.arrays().items()}
-            words = " ".join(example.words or ())
+            words = "|".join([example.sentence, *example.references])
             digest.update(ascii(f"{example.id}|{example.split}|{example.label}|{words}|{shapes}").encode())
             for frames in example.arrays().values():
                 digest.update(frames.tobytes())

@@ -28,12 +28,14 @@ class Features:
     by_word: list[str]  # the modalities that have one frame for each raw word
 
     @classmethod
-    def fit(cls, corpus: Corpus, data: DataConfig, tokenizer: Tokenizer | None) -> tuple["Features", Clips]:
+    def fit(
+        cls, corpus: Corpus, data: DataConfig, tokenizer: Tokenizer | None, writes: int = 0
+    ) -> tuple["Features", Clips]:
         """The features, and the corpus encoded with them."""
         for key, wanted in (("modalities", data.modalities or ()), ("windows", data.windows)):
             if unknown := [name for name in wanted if name not in corpus.modalities]:
                 raise UserError(f'data.{key}: the data has no "{unknown[0]}"; {suggest(unknown[0], corpus.modalities)}')
-        text, rows = Text.fit(corpus, data.vectors, tokenizer), corpus.rows("train")
+        text, rows = Text.fit(corpus, data.vectors, tokenizer, writes), corpus.rows("train")
         train = [corpus.examples[row] for row in rows]
         scalers = {
             name: Scaler.fit([example.modalities[name] for example in train], width, data.windows.get(name, 0))
@@ -53,7 +55,8 @@ class Features:
         features = cls(spec, text, scalers, columns, by_word)
         clips = features.encode(corpus, data.vectors)
         aligned = all(len(frames[row]) in (0, len(clips.text[row])) for frames in clips.others.values() for row in rows)
-        return attrs.evolve(features, spec=attrs.evolve(spec, aligned=aligned)), clips
+        longest = max(len(clips.text[row]) for row in rows)
+        return attrs.evolve(features, spec=attrs.evolve(spec, aligned=aligned, longest=longest)), clips
 
     def encode(self, corpus: Corpus, vectors: Path | None, text_alone: bool = False) -> Clips:
         """With `text_alone`, for a model that will not look at them, the other modalities are left empty."""

@@ -1,6 +1,7 @@
 """The ways from a clip's text to a backbone's input."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +10,8 @@ import numpy as np
 from loguru import logger
 
 from mmstyle._files import sha256
-from mmstyle.contracts import Tokenizer
+from mmstyle.contracts import FIRST_WORD, Tokenizer
+from mmstyle.data import sentences
 from mmstyle.data.corpus import Corpus, Example
 from mmstyle.data.words import key, read_vectors
 from mmstyle.errors import UserError
@@ -17,14 +19,17 @@ from mmstyle.errors import UserError
 # [T] ids or [T, dim] vectors; and, if words were cut into pieces, the [T] index of each piece's word.
 Encoded = tuple[np.ndarray, np.ndarray | None]
 
+MAX_TOKENS = 512  # in a sentence to rewrite
+
 
 @attrs.frozen(eq=False)
 class Text:
     """`pieces`: the backbone's own tokenizer. `vectors`: a frozen table. `file`: the data's own word vectors.
     `learned`: ids for an embedding. Id 0 is any word that is not in `words`, and its vector is zero.
+    `tokens`: for a model that writes text, ids of words and marks alike.
     """
 
-    source: Literal["pieces", "vectors", "file", "learned"]
+    source: Literal["pieces", "vectors", "file", "learned", "tokens"]
     dim: int = 0
     words: tuple[str, ...] = ()
     table: np.ndarray | None = None  # [1 + len(words), dim]
@@ -32,7 +37,11 @@ class Text:
     tokenizer: Tokenizer | None = None
 
     @classmethod
-    def fit(cls, corpus: Corpus, vectors: Path | None, tokenizer: Tokenizer | None) -> "Text":
+    def fit(cls, corpus: Corpus, vectors: Path | None, tokenizer: Tokenizer | None, writes: int) -> "Text":
+        """`writes` is the size of the vocabulary for a model that writes text, and otherwise 0."""
+        if writes:
+            train = (corpus.examples[row].sentence for row in corpus.rows("train"))
+            return cls("tokens", words=sentences.commonest(train, writes))
         if vectors and (tokenizer or not corpus.has_words):
             cause = "the backbone embeds its own word pieces" if tokenizer else "the data has no raw words"
             logger.warning(f"data.vectors is not used: {cause}")
@@ -53,7 +62,15 @@ class Text:
     def vocabulary(self) -> int:
         if self.tokenizer:
             return self.tokenizer.size
-        return 1 + len(self.words) if self.source == "learned" else 0
+        return self._first_id + len(self.words) if self.source in ("learned", "tokens") else 0
+
+    @property
+    def _first_id(self) -> int:
+        return FIRST_WORD if self.source == "tokens" else 1
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.words, self._first_id)}
 
     def knowing(self, corpus: Corpus, vectors: Path | None) -> "Text":
         """With rows for the words of new input too. Only then is the vectors file needed again."""
@@ -79,11 +96,15 @@ class Text:
                 "text: this model needs raw words, but here there are only word vectors. Raw words are in npz "
                 "files, tables, .csd folders, and the pickles of MMSA, MAG-BERT and MISA"
             )
+        if self.source == "tokens":
+            encoded = [sentences.encode(example.sentence, self.ids) for example in corpus.examples]
+            for row in (row for row, ids in enumerate(encoded) if len(ids) > MAX_TOKENS):
+                raise UserError(f"{corpus.name(row)}: has {len(encoded[row]):,} tokens; the limit is {MAX_TOKENS}")
+            return [(ids, None) for ids in encoded]
         clips = [example.words or () for example in corpus.examples]
         if self.tokenizer:
             return self.tokenizer(clips)
-        ids = {word: number for number, word in enumerate(self.words, 1)}
-        return [(np.array([ids.get(key(word), 0) for word in words], np.int64), None) for words in clips]
+        return [(np.array([self.ids.get(key(word), 0) for word in words], np.int64), None) for words in clips]
 
 
 def _words(examples: Sequence[Example]) -> tuple[str, ...]:

@@ -1,12 +1,12 @@
 """Replaying a training step as a CUDA graph: one launch in place of a thousand."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
-from mmstyle.contracts import Step, Update
+from mmstyle.contracts import Step
 
 WARMUP = 2  # eager steps for each shape, in which kernels compile and the optimizer allocates its state
 MAX_GRAPHS = 32  # each holds its own activations; further shapes run eagerly
@@ -22,7 +22,7 @@ def _tensors(step: Step) -> Iterator[Tensor]:
 class Graphed:
     """Wraps a loop's `step`. Every call is exactly one update, whether it warms up, captures or replays."""
 
-    def __init__(self, step: Update) -> None:
+    def __init__(self, step: Callable[[Step], dict[str, Tensor]]) -> None:
         self.step = step
         self.side = torch.cuda.Stream()
         self.seen: Counter[tuple[torch.Size, ...]] = Counter()

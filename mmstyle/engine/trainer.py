@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import attrs
-import numpy as np
 import torch
 from loguru import logger
 from torch import Tensor, nn
@@ -17,7 +16,7 @@ from mmstyle.contracts import Batch, Loop, LoopContext, Losses, Task
 from mmstyle.data.clips import Clips
 from mmstyle.data.loader import epoch_loader
 from mmstyle.engine.display import Display
-from mmstyle.engine.evaluation import infer
+from mmstyle.engine.evaluation import measure
 from mmstyle.engine.folder import RunFolder
 from mmstyle.engine.graphs import Graphed
 from mmstyle.engine.signals import StopRequest
@@ -47,8 +46,9 @@ class Trainer:
     ) -> None:
         self.model, self.task, self.train, self.world = model, task, train, world
         self.updates: list[Update] = []
+        self.progress = torch.zeros((), device=world.device)
         optimizer = partial(adamw, model=model, train=train, device=world.device)
-        self.loop = loop(LoopContext(model, task, train, optimizer, self._add_update))
+        self.loop = loop(LoopContext(model, task, train, self.progress, optimizer, self._add_update))
         self.take_step = Graphed(self.loop.step) if train.cuda_graph else self.loop.step
         # With the weights and the updates, this is all that a checkpoint holds.
         self.step = 0
@@ -61,7 +61,9 @@ class Trainer:
         self.updates.append(Update(optimizer, losses, self.train, self.world))
         return self.updates[-1]
 
-    def fit(self, clips: Clips, valid: Clips, folder: RunFolder, bar: bool, resume_command: str) -> None:
+    def fit(
+        self, clips: Clips, validate: Callable[[], dict[str, float]], folder: RunFolder, bar: bool, resume_command: str
+    ) -> None:
         """Train on from the folder's checkpoint, if any, and leave the model with its best weights."""
         train = self.train
         self.folder, self.resume_command = folder, resume_command
@@ -69,12 +71,15 @@ class Trainer:
         if folder.checkpoint.exists():
             with reading(folder.checkpoint, "a checkpoint"):
                 self._restore()
+        else:
+            measure(self.model, clips, train, self.world)
         board = folder.path / "tensorboard" if train.tensorboard and self.world.leads else None
         display = Display(self.steps, self.task.monitor, bar and self.world.leads, board)
         with StopRequest() as self.request, display:
             while not self._done():
                 self._train_epoch(clips, display)
-                self._validate(valid)
+                measure(self.model, clips, train, self.world)
+                self._validate(validate)
                 self._save()
                 display.epoch(self.history[-1], best=self.best_epoch == len(self.history))
                 self._stop_on(max(self.world.gather(self.request.signal)))
@@ -103,6 +108,7 @@ class Trainer:
             world.seed(train.seed, 1 + self.step, world.rank)
             for update in self.updates:
                 update.scale_rates(schedule(train, self.step, self.steps))
+            self.progress.fill_(self.step / self.steps)
             unread.append(self.take_step(step))
             self.step += 1
             display.step(number, self.step)
@@ -134,20 +140,22 @@ class Trainer:
         self.epoch.steps += len(unread)
         unread.clear()
 
-    def _validate(self, valid: Clips) -> None:
-        assert valid.labels is not None
-        outputs = infer(self.model, valid, self.train, self.world)
-        if not np.isfinite(outputs).all():
-            raise _diverged(f"the predictions are non-finite after step {self.step}")
+    def _validate(self, validate: Callable[[], dict[str, float]]) -> None:
+        try:
+            metrics = validate()
+        except TrainingError as error:
+            raise _diverged(f"{error} after step {self.step}") from None
         losses = {name: total / self.epoch.steps for name, total in self.epoch.losses.items()}
+        if hasattr(self.loop, "end_epoch"):
+            self.loop.end_epoch(losses)
         self.history.append(
             {
                 "epoch": len(self.history) + 1,
                 "step": self.step,
                 "train_seconds": round(self.epoch.seconds, 4),
-                "loss": sum(losses.values()),
+                "loss": losses.pop("loss", sum(losses.values())),
                 "losses": losses,
-                "valid": self.task.metrics(outputs, valid.labels),
+                "valid": metrics,
             }
         )
         self.epoch = Epoch()

@@ -1,7 +1,7 @@
 """One optimizer step, with all that a loop need not know: accumulation, precision, clipping and ranks."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -72,15 +72,16 @@ class Update:
         if world.size > 1:
             self.objective = DistributedDataParallel(self.objective, find_unused_parameters=True)
 
-    def __call__(self, step: Step) -> dict[str, Tensor]:
+    def __call__(self, step: Step, weights: Mapping[str, float | Tensor] | None = None) -> dict[str, Tensor]:
         self.optimizer.zero_grad()
         totals: dict[str, Tensor] = {}
-        for number, (batch, weights) in enumerate(step, 1):
+        for number, (batch, shares) in enumerate(step, 1):
             accumulating = self.world.size > 1 and number < len(step)
             with self.objective.no_sync() if accumulating else nullcontext():
-                terms = self._terms(batch, weights)
-                # DDP averages over ranks, but the weights already sum to 1 over all of them.
-                loss = torch.stack(list(terms.values())).sum() * self.world.size
+                terms = self._terms(batch, shares)
+                weighted = [term * weights.get(name, 1) if weights else term for name, term in terms.items()]
+                # DDP averages over ranks, but the clips' shares already sum to 1 over all of them.
+                loss = torch.stack(weighted).sum() * self.world.size
                 self.scaler.scale(loss).backward(inputs=self.parameters)
             for name, term in terms.items():
                 totals[name] = totals.get(name, 0) + term.detach()
@@ -91,14 +92,14 @@ class Update:
         self.scaler.update()
         return totals
 
-    def _terms(self, batch: Batch, weights: Tensor) -> dict[str, Tensor]:
+    def _terms(self, batch: Batch, shares: Tensor) -> dict[str, Tensor]:
         dtype = _DTYPES.get(self.train.precision)
         with torch.autocast(self.world.device.type, dtype, enabled=dtype is not None, cache_enabled=False):
             losses = self.objective(batch)
         for name, loss in losses.items():
-            if loss.shape != weights.shape:
+            if loss.shape != shares.shape:
                 raise TrainingError(f'the loss "{name}" must have one value a clip, [B], not {list(loss.shape)}')
-        return {name: (loss.float() * weights).sum() for name, loss in losses.items()}
+        return {name: (loss.float() * shares).sum() for name, loss in losses.items()}
 
     def scale_rates(self, factor: float) -> None:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):

@@ -14,7 +14,7 @@ from mmstyle.data import Corpus
 from mmstyle.data.corpus import SPLITS
 from mmstyle.data.labels import encode_labels
 from mmstyle.errors import UserError
-from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.guards import construct
 from mmstyle.experiments.opening import labelled_for, open_data, plugin_flags, with_task
 from mmstyle.experiments.preparing import split_rows
 from mmstyle.recipe.files import SET, Overrides, Written, parse_overrides, settings_as_flags
@@ -32,7 +32,7 @@ def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[
     command = [
         "mmstyle",
         "run",
-        "stt_mosi",
+        getattr(recipe.component("data"), "recipe", "stt_mosi"),
         "--data",
         str(target),
         *settings_as_flags(settings),
@@ -59,7 +59,7 @@ def _obstacle(recipe: Recipe, corpus: Corpus) -> str | None:
         corpus = labelled_for(recipe, corpus)
         split_rows(corpus, test=True)
         spec = DataSpec(0, 0, {}, False, corpus.label_kind or "number", corpus.label_names)
-        limits = getattr(builder(recipe, "task")(spec), "label_range", None)
+        limits = getattr(construct(recipe, "task", spec), "label_range", None)
         encode_labels(corpus, range(len(corpus.examples)), spec, limits)
     except UserError as error:
         return str(error)

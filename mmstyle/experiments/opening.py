@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from loguru import logger
 
@@ -12,8 +13,10 @@ from mmstyle.contracts import LabelKind
 from mmstyle.data import Corpus, Source
 from mmstyle.data.labels import KIND_WORDS
 from mmstyle.errors import UserError
+from mmstyle.experiments.guards import blaming, construct
 from mmstyle.recipe.options import data_root
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.registry import Entry
 
 
 def generates(recipe: Recipe) -> bool:
@@ -46,7 +49,8 @@ def open_data(recipe: Recipe, path: Path | None = None, insist: bool = False) ->
         raise recipe.error(message)
     insist, path = insist or path is None, path or recipe.data.path
     if path is None:
-        return recipe, recipe.component("data")(recipe.config("data"), None).read()
+        with blaming(recipe.entry("data"), "read"):
+            return recipe, _read(recipe, None)
     if not path.exists():
         raise UserError(f"{path}: no such file or folder")
 
@@ -56,22 +60,28 @@ def open_data(recipe: Recipe, path: Path | None = None, insist: bool = False) ->
         name = _pick_reader(recipe, source, named, insist)
     recipe = recipe.selecting("data", name)
     with reading(path, f'the "{name}" layout'):
-        corpus = recipe.component("data")(recipe.config("data"), source).read()
+        corpus = _read(recipe, source)
     for warning in corpus.warnings():
         logger.warning(f"{path.name}: {warning}")
     return recipe, corpus
 
 
+def _read(recipe: Recipe, source: Source | None) -> Corpus:
+    corpus = construct(recipe, "data", source).read()
+    if not isinstance(corpus, Corpus):
+        raise UserError(f"{recipe.entry('data')}: read gave a {type(corpus).__name__}, but must give a Corpus")
+    return corpus
+
+
 def _pick_reader(recipe: Recipe, source: Source, named: str | None, insist: bool) -> str:
-    if named and recipe.component("data").recognises(source):
+    def recognises(entry: Entry) -> bool:
+        with blaming(entry, "recognises"):
+            return entry.load().recognises(source)
+
+    if named and recognises(recipe.entry("data")):
         return named
-    readers = {}
-    for entry in recipe.catalog["data"]:
-        try:
-            readers[entry.name] = entry.load()
-        except UserError as error:
-            logger.warning(f"skipped a reader: {error}")
-    fitting = [name for name, reader in readers.items() if reader.recognises(source)]
+    readers = _loadable(recipe, "data")
+    fitting = [name for name in readers if recognises(recipe.catalog["data"][name])]
     if named and fitting and insist:
         raise UserError(
             f'{source.path}: use.data is "{named}", but this has the "{fitting[0]}" layout; pass --set use.data=auto'
@@ -92,11 +102,22 @@ def _pick_reader(recipe: Recipe, source: Source, named: str | None, insist: bool
     raise UserError(f"{source.path}: has none of the known layouts:{layouts}")
 
 
+def _loadable(recipe: Recipe, kind: str) -> dict[str, Any]:
+    """A broken component that the recipe does not name must not stop it."""
+    components = {}
+    for entry in recipe.catalog[kind]:
+        try:
+            components[entry.name] = entry.load()
+        except UserError as error:
+            logger.warning(f"skipped: {error}")
+    return components
+
+
 def with_task(recipe: Recipe, kind: LabelKind) -> Recipe:
     """The recipe's own task, or else the one that offers itself for this kind of label."""
     if "task" in recipe.use:
         return recipe
-    tasks = {entry.name: entry.load() for entry in recipe.catalog["task"]}
+    tasks = _loadable(recipe, "task")
     offers = [name for name, task in tasks.items() if getattr(task, "default", False) and task.label_kind == kind]
     if len(offers) != 1:
         raise recipe.error(f"use.task: the labels are {KIND_WORDS[kind]}; choose from: {', '.join(offers or tasks)}")

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import attrs
@@ -12,15 +13,16 @@ from loguru import logger
 from mmstyle._files import StrPath, absolute
 from mmstyle.contracts import DataSpec
 from mmstyle.data import Corpus
-from mmstyle.data.clips import Clips
 from mmstyle.data.corpus import SPLITS
 from mmstyle.data.features import Features
 from mmstyle.data.labels import encode_labels
-from mmstyle.engine.evaluation import infer
+from mmstyle.engine.trainer import Trainer
 from mmstyle.engine.world import World, pick_device
 from mmstyle.errors import UserError, suggest
-from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
+from mmstyle.experiments.assembly import Assembly, assemble, check_pairing, tokenizer_of, writes
+from mmstyle.experiments.guards import construct, watching
 from mmstyle.experiments.opening import about, labelled_for, missing_data, open_data, with_task
+from mmstyle.experiments.scoring import Split, scorer
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Overrides, Written
 from mmstyle.recipe.resolve import Recipe, resolve, unselected_settings
@@ -32,7 +34,7 @@ class Prepared:
     assembly: Assembly
     corpus: Corpus
     features: Features
-    splits: dict[str, Clips]  # with labels; without test if the recipe says so
+    splits: dict[str, Split]  # with labels; without test if the recipe says so
 
     def inputs(self) -> dict[str, Any]:
         """What run.json records of all that stays outside the run folder."""
@@ -40,7 +42,7 @@ class Prepared:
         data = {
             "fingerprint": self.corpus.fingerprint,
             "vectors": text.fingerprint if text.source == "vectors" else None,
-            "clips": {name: len(clips) for name, clips in self.splits.items()},
+            "clips": {name: len(split) for name, split in self.splits.items()},
             "warnings": list(self.corpus.warnings()),
         }
         return {"data": data, "base": self.assembly.base(text.tokenizer)}
@@ -73,11 +75,13 @@ def check_setting(recipe: Recipe, world: World) -> None:
 def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     """`recipe` and `corpus` are as `open_data` gives them."""
     train = recipe.train
-    recipe, tokenizer = with_task(recipe, corpus.label_kind or "number"), tokenizer_of(recipe)
+    recipe = with_task(recipe, corpus.label_kind or "number")
+    check_pairing(recipe)
+    tokenizer = tokenizer_of(recipe)
     with about(recipe.data.path):
         corpus = labelled_for(recipe, corpus)
         rows = split_rows(corpus, train.evaluate_test)
-        features, clips = Features.fit(corpus, recipe.data, tokenizer)
+        features, clips = Features.fit(corpus, recipe.data, tokenizer, writes(recipe))
     recipe = attrs.evolve(
         recipe,
         data=attrs.evolve(recipe.data, modalities=tuple(features.spec.modalities)),
@@ -104,8 +108,12 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
                 logger.warning(
                     f'{corpus.name(row)}: no training clip has the class "{label}"; {suggest(str(label), taught)}'
                 )
-    splits = {name: clips.select(rows[name], labels[name]) for name in rows}
-    infer(assembly.model, clips.select(rows["train"][:2]), train, World(world.device))  # fail now, if at all
+    splits = {n: Split([corpus.examples[row] for row in rows[n]], clips.select(rows[n], labels[n])) for n in rows}
+    # Fail now, if at all.
+    alone = World(world.device)
+    Trainer(assembly.model, assembly.task, partial(construct, recipe, "loop"), train, alone)
+    with watching(assembly.recipe, assembly.parts, assembly.task.outputs):
+        scorer(assembly, features, splits, alone).rows(splits["train"].thinned(3))
     return Prepared(assembly, corpus, features, splits)
 
 
@@ -153,7 +161,9 @@ def check(
     if missing := missing_data(resolved):
         names = ("audio", "vision") if resolved.data.modalities is None else resolved.data.modalities
         tasked = with_task(resolved, "number")
-        spec = DataSpec(8, 0, dict.fromkeys(names, 8), True, tasked.component("task").label_kind, ("a", "b"))
+        check_pairing(tasked)
+        text = (0, 16) if writes(tasked) else (8, 0)
+        spec = DataSpec(*text, dict.fromkeys(names, 8), True, tasked.component("task").label_kind, ("a", "b"))
         built = assemble(tasked, spec).recipe
         use = {kind: built.use[kind] for kind in resolved.use}
         shown = attrs.evolve(built, use=use, chosen=resolved.chosen | frozenset(use.items()))

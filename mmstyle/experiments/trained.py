@@ -1,7 +1,7 @@
 """A finished run: its metrics, and its model on new data."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,19 @@ import numpy as np
 from loguru import logger
 
 from mmstyle._files import StrPath, absolute, new_file, write_csv
-from mmstyle.contracts import Task
-from mmstyle.data import Corpus, Example, split_named
+from mmstyle.data import Corpus, split_named
 from mmstyle.data.clips import Clips
 from mmstyle.data.features import Features
-from mmstyle.data.labels import encode_labels, show_label
-from mmstyle.engine.evaluation import infer
+from mmstyle.data.labels import encode_labels
 from mmstyle.engine.folder import RunFolder
 from mmstyle.engine.weights import load_weights
 from mmstyle.engine.world import World, pick_device, threads
-from mmstyle.errors import UserError, suggest
+from mmstyle.errors import TrainingError, UserError, suggest
 from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
 from mmstyle.experiments.opening import about, labelled_for, open_data
 from mmstyle.experiments.preparing import with_flags
+from mmstyle.experiments.rewriting import Typed, rewrite
+from mmstyle.experiments.scoring import Scorer, Split, scorer
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.registry import discover, listed
@@ -45,14 +45,6 @@ def saved_recipe(folder: RunFolder, plugins: Iterable[object], data: StrPath | N
     for name in folder.edited_plugins(recipe.providers()):
         logger.warning(f"{name} has been edited since {folder.path} began")
     return recipe
-
-
-def prediction_rows(task: Task, examples: Sequence[Example], outputs: np.ndarray) -> list[dict[str, Any]]:
-    columns = task.columns(outputs)
-    return [
-        {"id": example.id, "label": show_label(example.label)} | {name: cells[i] for name, cells in columns.items()}
-        for i, example in enumerate(examples)
-    ]
 
 
 def write_predictions(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -79,15 +71,19 @@ class Trained:
         text_alone = self.assembly.text_only or self.recipe.component("fusion").predicts_from_text
         return self.features.encode(corpus, self.recipe.data.vectors, text_alone)
 
-    def outputs(self, clips: Clips) -> np.ndarray:
-        with threads(self.recipe.train.threads):
-            outputs = infer(self.assembly.model, clips, self.recipe.train, self.world)
-        if not np.isfinite(outputs).all():
-            raise UserError(f"{self.folder.weights}: gives non-finite predictions on this data")
-        return outputs
+    def scorer(self, splits: dict[str, Split]) -> Scorer:
+        return scorer(self.assembly, self.features, splits, self.world)
 
-    def splits(self, data: StrPath | None, split: str | None) -> dict[str, Clips]:
-        """The labelled clips to score: by default, the splits that the run itself scored."""
+    def labelled(self, corpus: Corpus, rows: dict[str, list[int]]) -> dict[str, Split]:
+        limits, spec = getattr(self.assembly.task, "label_range", None), self.features.spec
+        clips = self.encode(corpus)
+        return {
+            name: Split([corpus.examples[i] for i in at], clips.select(at, encode_labels(corpus, at, spec, limits)))
+            for name, at in rows.items()
+        }
+
+    def open(self, data: StrPath | None, split: str | None) -> tuple[Scorer, list[str]]:
+        """A scorer for the labelled data, and the splits to score: by default, those that the run itself scored."""
         path = None if data is None else absolute(data)
         _, corpus = open_data(self.recipe, path)
         with about(path or self.recipe.data.path):
@@ -101,19 +97,41 @@ class Trained:
             if split and not rows:
                 raise UserError(f'--split: it has no "{split}" split')
             rows = rows or {"all": list(range(len(corpus.examples)))}
-            clips = self.encode(corpus)
-            limits = getattr(self.assembly.task, "label_range", None)
-            return {n: clips.select(r, encode_labels(corpus, r, self.features.spec, limits)) for n, r in rows.items()}
+            # A rewrite's judge is fitted on train, and the probes on valid: this data's, or else the run's own.
+            needed = {name: corpus.rows(name) for name in ("train", "valid") if self.assembly.rewrites}
+            splits = self.labelled(corpus, {name: at for name, at in needed.items() if at} | rows)
+        if needed.keys() - splits.keys():
+            if path is None:
+                raise UserError(f"{self.recipe.data.path}: has no train or no valid split to fit the judges on")
+            splits = self.open(None, "valid")[0].splits | splits
+        return self.scorer(splits), list(rows)
 
-    def score(self, clips: Clips, drop: Sequence[str] = (), shuffle: Sequence[str] = ()) -> dict[str, float]:
-        for name in (*drop, *shuffle):
-            if name not in clips.others:
-                raise UserError(f'--drop, --shuffle: the run reads no modality "{name}"; {suggest(name, clips.others)}')
-        for name in drop:
-            clips = clips.dropping(name)
-        for name in dict.fromkeys(shuffle):
-            clips = clips.shuffling(name, self.recipe.train.seed)
-        return self.assembly.task.metrics(self.outputs(clips), np.asarray(clips.labels))
+    def score(
+        self, judge: Scorer, name: str, drop: Sequence[str] = (), shuffle: Sequence[str] = ()
+    ) -> dict[str, float]:
+        split = judge.splits[name]
+        clips = split.clips
+        for modality in (*drop, *shuffle):
+            if modality not in clips.others:
+                advice = suggest(modality, clips.others)
+                raise UserError(f'--drop, --shuffle: the run reads no modality "{modality}"; {advice}')
+        for modality in drop:
+            clips = clips.dropping(modality)
+        for modality in dict.fromkeys(shuffle):
+            clips = clips.shuffling(modality, self.recipe.train.seed)
+        if drop or shuffle:
+            judge = self.scorer(judge.splits | {name: Split(split.examples, clips)})
+        with self.running():
+            return judge.metrics(name)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """On the run's own threads, so that its figures repeat exactly."""
+        try:
+            with threads(self.recipe.train.threads):
+                yield
+        except TrainingError as error:
+            raise UserError(f"{self.folder.weights}: {error} on this data") from None
 
 
 class Run:
@@ -137,11 +155,18 @@ class Run:
         trained, target = self._trained, None if out is None else new_file(out)
         _, corpus = open_data(trained.recipe, absolute(data))
         with about(absolute(data)):
-            clips = trained.encode(corpus)
-            if trained.features.spec.label_kind == "class" and corpus.label_kind == "number":
-                with suppress(UserError):  # the labels are only copied out, so scores may stay scores
-                    corpus = corpus.as_classes()
-        rows = prediction_rows(trained.assembly.task, corpus.examples, trained.outputs(clips))
+            if trained.assembly.rewrites:
+                if corpus.label_kind is None:
+                    raise UserError("it has no styles to rewrite from; name the style to write with: mmstyle transfer")
+                corpus = labelled_for(trained.recipe, corpus)
+                split = trained.labelled(corpus, {"all": list(range(len(corpus.examples)))})["all"]
+            else:
+                if trained.features.spec.label_kind == "class" and corpus.label_kind == "number":
+                    with suppress(UserError):  # the labels are only copied out, so scores may stay scores
+                        corpus = corpus.as_classes()
+                split = Split(corpus.examples, trained.encode(corpus))
+        with trained.running():
+            rows = trained.scorer({}).rows(split)
         if target:
             write_predictions(target, rows)
         return rows
@@ -155,8 +180,29 @@ class Run:
         shuffle: str | Iterable[str] = (),
     ) -> Metrics:
         """Metrics by split. `drop` sets modalities to their training mean; `shuffle` swaps them among clips."""
-        splits = self._trained.splits(data, split)
-        return {name: self._trained.score(clips, listed(drop), listed(shuffle)) for name, clips in splits.items()}
+        judge, names = self._trained.open(data, split)
+        return {name: self._trained.score(judge, name, listed(drop), listed(shuffle)) for name in names}
+
+    def transfer(
+        self, lines: str | Iterable[str], to: str | int, *, strength: float = 1.0, beam: int | None = None
+    ) -> list[str]:
+        """Each line in the style `to`. Strength 0 keeps a line's own style, 1 takes that one, and more goes past it."""
+        trained, spec = self._trained, self._trained.features.spec
+        if not trained.assembly.rewrites:
+            raise UserError(f'{self.path}: its model "{trained.recipe.use["model"]}" predicts, and rewrites nothing')
+        styles = {name.casefold(): index for index, name in enumerate(spec.label_names)}
+        styles |= {name: index for index, name in enumerate(spec.label_names)}
+        if (style := styles.get(str(to), styles.get(str(to).casefold()))) is None:
+            raise UserError(f'--to: the run knows no style "{to}"; its styles are: {", ".join(spec.label_names)}')
+        if not 0 <= strength <= 10:
+            raise UserError(f"--strength: must be from 0 to 10, not {strength}")
+        if beam is not None and not 1 <= beam <= 100:
+            raise UserError(f"--beam: must be from 1 to 100, not {beam}")
+        typed = Typed.cut(listed(lines), spec.longest)
+        model, text, train = trained.assembly.model, trained.features.text, trained.recipe.train
+        targets = np.full(len(typed.places), style)
+        rewrites = rewrite(model, text, typed.sentences, targets, train, trained.world, strength=strength, beam=beam)
+        return typed.joined(rewrites)
 
 
 def load(run: StrPath, *, device: str | None = None, plugins: Iterable[object] = ()) -> Run:
@@ -190,3 +236,17 @@ def predict(
 ) -> list[dict[str, Any]]:
     """The twin of `mmstyle predict`: see `Run.predict`."""
     return load(run, device=device, plugins=plugins).predict(data, out)
+
+
+def transfer(
+    run: StrPath,
+    lines: str | Iterable[str],
+    *,
+    to: str | int,
+    strength: float = 1.0,
+    beam: int | None = None,
+    device: str | None = None,
+    plugins: Iterable[object] = (),
+) -> list[str]:
+    """The twin of `mmstyle transfer`: see `Run.transfer`."""
+    return load(run, device=device, plugins=plugins).transfer(lines, to, strength=strength, beam=beam)

@@ -5,25 +5,25 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tomli_w
 from loguru import logger
 
 from mmstyle._files import StrPath, absolute, write, write_json
-from mmstyle.engine.evaluation import infer
 from mmstyle.engine.folder import FORMAT, RunFolder, locked
 from mmstyle.engine.trainer import Trainer
 from mmstyle.engine.weights import save_weights
 from mmstyle.engine.world import World, joined, threads
 from mmstyle.errors import TrainingError, UserError
-from mmstyle.experiments.assembly import builder
+from mmstyle.experiments.guards import construct
 from mmstyle.experiments.opening import open_data, plugin_flags
 from mmstyle.experiments.preparing import Prepared, check_setting, prepare, refuse_unselected, with_flags
-from mmstyle.experiments.trained import Run, prediction_rows, saved_recipe, write_predictions
+from mmstyle.experiments.scoring import Scorer, scorer
+from mmstyle.experiments.trained import Run, saved_recipe, write_predictions
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Overrides
 from mmstyle.recipe.resolve import resolve
@@ -50,7 +50,7 @@ def run(
         check_setting(resolved, world)
         prepared = prepare(*open_data(resolved), world)
         refuse_unselected([prepared.assembly.recipe])
-        trainer = _trainer(prepared, world)
+        trainer, judge = _ready(prepared, world)
         # No rank gets past this gather before all have found the folder unused.
         path = absolute(out) if out is not None else _default_path(resolved.written.path) if world.leads else Path()
         folder = RunFolder(world.gather(path)[0])
@@ -60,7 +60,7 @@ def run(
                 write(folder.recipe, prepared.assembly.recipe.toml())
                 write_json(folder.facts, _facts(prepared, world))
             world.gather(None)
-            _train(trainer, prepared, folder, plugins, progress)
+            _train(trainer, judge, prepared, folder, plugins, progress)
     return Run(folder.path, plugins=plugins, device=device)
 
 
@@ -87,7 +87,7 @@ def resume(
         if data is not None and world.leads:  # so that the next resume, and eval, find it too
             write(folder.recipe, files.header(folder.recipe) + tomli_w.dumps(recipe.written.nested()))
         if not world.gather(folder.finished)[0]:  # another process may have finished it before we took the lock
-            _train(_trainer(prepared, world), prepared, folder, plugins, progress)
+            _train(*_ready(prepared, world), prepared, folder, plugins, progress)
     return Run(folder.path, plugins=plugins, device=device)
 
 
@@ -106,9 +106,11 @@ def _default_path(recipe: Path) -> Path:
             raise UserError(f"{path}: cannot be made a folder: {error.strerror}; pass --out") from error
 
 
-def _trainer(prepared: Prepared, world: World) -> Trainer:
-    assembly = prepared.assembly
-    return Trainer(assembly.model, assembly.task, builder(assembly.recipe, "loop"), assembly.recipe.train, world)
+def _ready(prepared: Prepared, world: World) -> tuple[Trainer, Scorer]:
+    assembly, recipe = prepared.assembly, prepared.assembly.recipe
+    judge = scorer(assembly, prepared.features, prepared.splits, world)
+    judge.ready()
+    return Trainer(assembly.model, assembly.task, partial(construct, recipe, "loop"), recipe.train, world), judge
 
 
 def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
@@ -128,7 +130,9 @@ def _facts(prepared: Prepared, world: World) -> dict[str, Any]:
     }
 
 
-def _train(trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool) -> None:
+def _train(
+    trainer: Trainer, judge: Scorer, prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool
+) -> None:
     recipe, counts = prepared.assembly.recipe, prepared.assembly.parameter_counts()
     for note in prepared.assembly.notes:
         logger.warning(note)
@@ -143,8 +147,9 @@ def _train(trainer: Trainer, prepared: Prepared, folder: RunFolder, plugins: lis
     launcher = ["torchrun", "--nproc-per-node", str(ranks), "-m"] if ranks > 1 else []
     command = shlex.join([*launcher, "mmstyle", "resume", str(folder.path), *plugin_flags(plugins)])
     with _disk_faults(command):
-        trainer.fit(prepared.splits["train"], prepared.splits["valid"], folder, progress, command)
-        _finish(trainer, prepared, folder)
+        validate = partial(judge.metrics, "valid", final=False)
+        trainer.fit(prepared.splits["train"].clips, validate, folder, progress, command)
+        _finish(trainer, prepared, judge, folder)
     trainer.world.gather(None)  # the other ranks return a finished run too
 
 
@@ -161,33 +166,24 @@ def _disk_faults(resume_command: str) -> Iterator[None]:
         ) from error
 
 
-def _finish(trainer: Trainer, prepared: Prepared, folder: RunFolder) -> None:
+def _finish(trainer: Trainer, prepared: Prepared, judge: Scorer, folder: RunFolder) -> None:
     """Score the chosen weights. Test is read here for the first time."""
-    assembly, corpus = prepared.assembly, prepared.corpus
-    task, scored = assembly.task, {name: clips for name, clips in prepared.splits.items() if name != "train"}
-    outputs = {name: infer(assembly.model, clips, trainer.train, trainer.world) for name, clips in scored.items()}
+    assembly, task = prepared.assembly, prepared.assembly.task
+    scored = {name: judge.scored(name) for name in prepared.splits if name != "train"}
     if not trainer.world.leads:
         return
     folder.predictions.mkdir(exist_ok=True)
-    constant = task.baseline(np.asarray(prepared.splits["train"].labels))
-    metrics: dict[str, Any] = {}
-    baseline, records = {}, {}
-    for name, clips in scored.items():
-        if not np.isfinite(outputs[name]).all():
-            raise TrainingError(f"the {name} predictions are non-finite")
-        labels, examples = np.asarray(clips.labels), [corpus.examples[row] for row in corpus.rows(name)]
-        metrics[name] = task.metrics(outputs[name], labels)
-        baseline[name] = task.metrics(np.tile(constant, (len(labels), 1)), labels)
-        rows = prediction_rows(task, examples, outputs[name])
-        write_predictions(folder.predictions / f"{name}.csv", rows)
-        records[name] = {key: [row[key] for row in rows] for key in ("id", "label", "prediction")}
-        records[name]["words"] = [" ".join(example.words or ()) for example in examples]
-        records[name]["score"] = task.scores(outputs[name], labels).tolist()
-    monitor = {"monitor": task.monitor, "higher_is_better": task.higher_is_better}
-    write_json(folder.clips, monitor | {"label_kind": task.label_kind, "splits": records})
+    records = {}
+    for name, split in scored.items():
+        write_predictions(folder.predictions / f"{name}.csv", split.rows)
+        records[name] = {key: [row[key] for row in split.rows] for key in ("id", "label", "prediction")}
+        records[name] |= {"words": split.words, "score": split.scores.tolist()}
+    reading = {key: getattr(task, key, None) for key in ("monitor", "higher_is_better", "label_kind", "headline")}
+    write_json(folder.clips, reading | {"baseline": judge.baseline_name, "splits": records})
     prepared.features.save(folder.path)
     save_weights(assembly.model, folder.weights)
     folder.write_history(trainer.history)
-    summary = {"best_epoch": trainer.best_epoch, "parameters": assembly.parameter_counts(), "baseline": baseline}
-    write_json(folder.metrics, metrics | summary)
+    metrics: dict[str, Any] = {name: split.metrics for name, split in scored.items()}
+    metrics |= {"best_epoch": trainer.best_epoch, "parameters": assembly.parameter_counts()}
+    write_json(folder.metrics, metrics | {"baseline": {name: split.baseline for name, split in scored.items()}})
     folder.checkpoint.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Blocks shared by the components. All of them ignore padding."""
 
 from mmstyle.nn.dropout import Dropout
+from mmstyle.nn.groups import grouped_parameters
 from mmstyle.nn.recurrent import Recurrent
 from mmstyle.nn.sequences import join, last_step, masked_mean, resample, to_words
 from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
@@ -13,6 +14,7 @@ __all__ = [
     "Recurrent",
     "attention_bias",
     "feed_forward",
+    "grouped_parameters",
     "join",
     "last_step",
     "masked_mean",

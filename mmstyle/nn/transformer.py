@@ -48,13 +48,25 @@ class Attention(nn.Module):
         self.out = _linear(dim, dim)
 
     def forward(self, x: Tensor, bias: Tensor, source: Tensor | None = None) -> Tensor:
-        if source is None:
-            parts = self.qkv(x).chunk(3, dim=-1)
-        else:
-            weight, offset, dim = self.qkv.weight, self.qkv.bias, x.shape[-1]
-            keys_values = F.linear(source, weight[dim:], offset[dim:])
-            parts = (F.linear(x, weight[:dim], offset[:dim]), *keys_values.chunk(2, dim=-1))
-        q, k, v = (rearrange(part, "b t (h d) -> b h t d", h=self.heads) for part in parts)
+        if source is not None:
+            return self.attend(x, *self.keys_values(source), bias)
+        q, k, v = map(self._by_head, self.qkv(x).chunk(3, dim=-1))
+        return self._mix(q, k, v, bias)
+
+    def keys_values(self, source: Tensor) -> tuple[Tensor, Tensor]:
+        """[B, heads, S, dim / heads] each. A decoder keeps them from step to step."""
+        dim = source.shape[-1]
+        keys, values = F.linear(source, self.qkv.weight[dim:], self.qkv.bias[dim:]).chunk(2, dim=-1)
+        return self._by_head(keys), self._by_head(values)
+
+    def attend(self, x: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+        dim = x.shape[-1]
+        return self._mix(self._by_head(F.linear(x, self.qkv.weight[:dim], self.qkv.bias[:dim])), keys, values, bias)
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        return rearrange(x, "b t (h d) -> b h t d", h=self.heads)
+
+    def _mix(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=bias.to(q.dtype))
         return self.out(rearrange(mixed, "b h t d -> b t (h d)"))
 
@@ -71,7 +83,7 @@ def _linear(in_dim: int, out_dim: int) -> nn.Linear:
     return linear
 
 
-class _PlainNorm(nn.Module):
+class PlainNorm(nn.Module):
     def __init__(self, site: NormSite) -> None:
         super().__init__()
         self.norm = site.base_norm()
@@ -103,7 +115,7 @@ class Encoder(nn.Module):
         dropout: float,
         *,
         causal: bool = False,
-        norm: NormFactory = _PlainNorm,
+        norm: NormFactory = PlainNorm,
         style_dim: int = 0,
     ) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from mmstyle.recipe.options import option
 
 AUTO = "auto"  # in [use]: the registry's default, or what the data calls for
 
-Group = Literal["backbone", "norm", "adapter", "fusion", "head"]
+Group = Literal["backbone", "norm", "adapter", "fusion", "head", "adversary"]
 
 
 @attrs.frozen

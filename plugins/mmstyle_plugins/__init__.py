@@ -29,12 +29,15 @@ def mmstyle_register(registry: Registries) -> None:
     registry.backbones.add("pretrained", f"{here}.backbones.pretrained:Pretrained")
 
     registry.loops.add("supervised", f"{here}.loops.supervised:Supervised", default=True)
+    registry.loops.add("adversarial", f"{here}.loops.adversarial:Adversarial")
 
     registry.models.add("predictor", f"{here}.models.predictor:Predictor", default=True)
+    registry.models.add("vae", f"{here}.models.vae:VAE")
 
     registry.tasks.add("sentiment", f"{here}.tasks.sentiment:Sentiment")
     registry.tasks.add("classification", f"{here}.tasks.classification:Classification")
     registry.tasks.add("multilabel", f"{here}.tasks.multilabel:Multilabel")
+    registry.tasks.add("transfer", f"{here}.tasks.transfer:Transfer")
 
     registry.data.add("npz", f"{here}.data.npz:Npz")
     registry.data.add("mult", f"{here}.data.mult:MulT")
@@ -43,4 +46,6 @@ def mmstyle_register(registry: Registries) -> None:
     registry.data.add("misa", f"{here}.data.misa:MISA")
     registry.data.add("csd", f"{here}.data.csd:CSD")
     registry.data.add("table", f"{here}.data.table:Table")
+    registry.data.add("lines", f"{here}.data.lines:Lines")
     registry.data.add("synthetic", f"{here}.data.synthetic:Synthetic")
+    registry.data.add("synthetic_reviews", f"{here}.data.synthetic_reviews:SyntheticReviews")

@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from mmstyle.data.clips import Clips
+from mmstyle.experiments.scoring import Split
 from mmstyle.experiments.trained import Trained
 
 
-def modulation_by_layer(trained: Trained, clips: Clips) -> dict[int, float]:
+def modulation_by_layer(trained: Trained, split: Split) -> dict[int, float]:
     """‖norm(x, style) − norm(x, mean style)‖ / ‖norm(x, style)‖ over the real steps. Empty if there is no style.
 
     Against the mean style, because a style that is the same for every clip is only another γ and β.
@@ -22,7 +22,7 @@ def modulation_by_layer(trained: Trained, clips: Clips) -> dict[int, float]:
         return {}
     styles: list[Tensor] = []
     with styled[0].register_forward_hook(lambda _, inputs, __: styles.append(inputs[1])):
-        trained.outputs(clips)
+        trained.scorer({}).rows(split)
     mean = torch.cat(styles).mean(0)
     change, size = defaultdict[int, float](float), defaultdict[int, float](float)
 
@@ -35,5 +35,5 @@ def modulation_by_layer(trained: Trained, clips: Clips) -> dict[int, float]:
     with ExitStack() as hooks:
         for site, module in sites:
             hooks.enter_context(module.register_forward_hook(partial(compare, site.layer)))
-        trained.outputs(clips)
+        trained.scorer({}).rows(split)
     return {layer: (change[layer] / (size[layer] or 1)) ** 0.5 for layer in sorted(size)}

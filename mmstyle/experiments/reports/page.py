@@ -15,6 +15,7 @@ class Section:
     table: Table | None = None
     picture: str = ""  # a data URL
     code: str = ""
+    prose: bool = False  # whether the table holds sentences
 
 
 def render(title: str, lines: list[str], sections: list[Section]) -> str:

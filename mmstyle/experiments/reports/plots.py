@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from mmstyle.experiments.studies.statistics import Difference
@@ -45,17 +46,37 @@ def _short(names: Sequence[str], limit: int = 24) -> list[str]:
 
 @_picture
 def curves(history: list[dict[str, Any]], monitor: str, best: int) -> Figure:
-    figure = Figure(figsize=(10, 3.2))
-    left, right = figure.subplots(1, 2)
-    epochs = [line["epoch"] for line in history]
-    for name in history[0]["losses"]:
-        left.plot(epochs, [line["losses"].get(name, np.nan) for line in history], ".-", label=name)
-    right.plot(epochs, [line["valid"][monitor] for line in history], ".-")
-    right.axvline(best, color=ORANGE, linestyle=":", label=f"chosen: epoch {best}")
-    for axes, label in ((left, "training loss"), (right, f"validation {monitor}")):
-        axes.set(xlabel="epoch", ylabel=label)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.legend(frameon=False)
+    """A panel for each loss term, since their scales differ, and one for validation."""
+    series = {
+        f"training {name}": [line["losses"].get(name, np.nan) for line in history] for name in history[0]["losses"]
+    }
+    series[f"validation {monitor}"] = [line["valid"][monitor] for line in history]
+    columns = min(4, len(series))
+    rows = -(-len(series) // columns)
+    figure = Figure(figsize=(11, 0.8 + 2.2 * rows))
+    for place, (label, values) in enumerate(series.items(), 1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.plot([line["epoch"] for line in history], values, ".-")
+        axes.set_title(label, fontsize=10)
+        axes.set_xlabel("epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", integer=True, min_n_ticks=1))
+    axes.axvline(best, color=ORANGE, linestyle=":", label=f"chosen: epoch {best}")
+    axes.legend(frameon=False)
+    return figure
+
+
+@_picture
+def latent_spaces(maps: Mapping[str, np.ndarray], styles: Sequence[str]) -> Figure:
+    figure = Figure(figsize=(5 * len(maps) + 1, 4.5))
+    names, index = np.unique(styles, return_inverse=True)
+    palette = [BLUE, ORANGE, *map(matplotlib.colors.to_hex, matplotlib.colormaps["tab10"](range(2, 10)))]
+    order = np.random.default_rng(0).permutation(len(styles))  # so that no style is drawn over the others
+    for place, (name, points) in enumerate(maps.items(), 1):
+        axes = figure.add_subplot(1, len(maps), place)
+        axes.scatter(*points[order].T, c=[palette[k % 10] for k in index[order]], s=10, alpha=0.7, linewidths=0)
+        axes.set(title=f"{name} space", xticks=[], yticks=[])
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[: len(names)]]
+    figure.legend(marks, _short(names[:10].tolist()), title="style", loc="outside right upper", frameon=False)
     return figure
 
 

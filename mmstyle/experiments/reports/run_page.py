@@ -5,9 +5,10 @@ from loguru import logger
 from mmstyle._files import StrPath
 from mmstyle.engine.folder import RunFolder
 from mmstyle.errors import UserError
-from mmstyle.experiments.reports import plots
+from mmstyle.experiments.reports import plots, rewrites
 from mmstyle.experiments.reports.modulation import modulation_by_layer
 from mmstyle.experiments.reports.page import Section, render
+from mmstyle.experiments.scoring import RewriteScorer
 from mmstyle.experiments.studies.comparison import Table
 from mmstyle.experiments.studies.results import Finished
 from mmstyle.experiments.trained import Trained
@@ -19,18 +20,24 @@ def run_page(folder: RunFolder, trained: Trained, data: StrPath | None) -> str:
     splits = list(run.clips["splits"])
     split = splits[-1]
     columns = {name: metrics[name] for name in splits} | {f"baseline ({split})": metrics["baseline"][split]}
-    rows = [[name, *(f"{column[name]:.4f}" for column in columns.values())] for name in metrics[split]]
+    rows = [[name, *(f"{c[name]:.4f}" if name in c else "" for c in columns.values())] for name in metrics[split]]
     clips = run.clips["splits"][split]
     plot = plots.scatter if run.clips["label_kind"] == "number" else plots.confusion
+    if trained.assembly.rewrites:
+        predictions = rewrites.sample(clips, split)
+        baseline = "copies its input"
+    else:
+        predictions = Section(f"Predictions on {split}", picture=plot(clips["label"], clips["prediction"]))
+        baseline = f"always answers with the training labels' {run.clips['baseline']}"
     sections = [
         Section(
             "Metrics",
             f"The weights are those of epoch {metrics['best_epoch']}, chosen on validation {monitor}. "
-            "The baseline always answers with the training labels' mean or majority.",
+            f"The baseline {baseline}.",
             Table(["metric", *columns], rows, []),
         ),
         Section("Curves", picture=plots.curves(folder.read_history(), monitor, metrics["best_epoch"])),
-        Section(f"Predictions on {split}", picture=plot(clips["label"], clips["prediction"])),
+        predictions,
         *_probes(trained, data, split),
         Section("Recipe", code=folder.recipe.read_text(encoding="utf-8")),
     ]
@@ -47,22 +54,26 @@ def run_page(folder: RunFolder, trained: Trained, data: StrPath | None) -> str:
 
 def _probes(trained: Trained, data: StrPath | None, split: str) -> list[Section]:
     """The sections that run the model again, and so need its data."""
-    if trained.assembly.text_only:
+    title = "Latent spaces" if trained.assembly.rewrites else "Controls"
+    if trained.assembly.text_only and not trained.assembly.rewrites:
         return [Section("Controls", "This model reads text alone: there is no modality to drop, and no style.")]
     try:
-        clips = trained.splits(data, split)[split]
+        judge, _ = trained.open(data, split)
     except UserError as error:
         if data is not None:
             raise
-        logger.warning(f"the report has no controls: {error}")
-        return [Section("Controls", f"Left out, since the run's data cannot be read. {error}")]
+        logger.warning(f"the report has no {title.lower()}: {error}")
+        return [Section(title, f"Left out, since the run's data cannot be read. {error}")]
+    if isinstance(judge, RewriteScorer):
+        return [rewrites.latent_spaces(judge, split)]
 
-    scores = {"all modalities": trained.score(clips)}
+    clips = judge.splits[split].clips
+    scores = {"all modalities": trained.score(judge, split)}
     for name in clips.others:
-        scores[f"drop {name}"] = trained.score(clips, drop=[name])
-        scores[f"shuffle {name}"] = trained.score(clips, shuffle=[name])
+        scores[f"drop {name}"] = trained.score(judge, split, drop=[name])
+        scores[f"shuffle {name}"] = trained.score(judge, split, shuffle=[name])
     if len(clips.others) > 1:
-        scores["drop all but text"] = trained.score(clips, drop=list(clips.others))
+        scores["drop all but text"] = trained.score(judge, split, drop=list(clips.others))
     whole, monitor = scores["all modalities"], trained.assembly.task.monitor
     names = list(whole)[:3]
     rows = [
@@ -76,7 +87,7 @@ def _probes(trained: Trained, data: StrPath | None, split: str) -> list[Section]
         Table(["control", *names, f"change in {monitor}"], rows, []),
     )
     title = "Style modulation by layer"
-    if not (by_layer := modulation_by_layer(trained, clips)):
+    if not (by_layer := modulation_by_layer(trained, judge.splits[split])):
         return [controls, Section(title, "No norm in this model reads a style.")]
     text = "How far each layer's norms move when a clip's own style replaces the mean one, relative to their output."
     return [controls, Section(title, text, picture=plots.modulation(by_layer))]

@@ -21,7 +21,8 @@ def study_page(results: Results) -> str:
         text = f"95% intervals, against {results.reference.name}. Grey ones include zero: they are inside the noise."
         sections.append(Section("Differences", text, picture=plots.intervals(comparison.differences, label)))
     sections += [Section(f"Failed: {row['run']}", row["note"]) for row in results.rows if row["status"] == "failed"]
-    sections += _case_studies(comparison)
+    if not all(cell.text_only for cell in results.cells):
+        sections += _case_studies(comparison)
     lines = [f"{len(results.cells)} cells, with seeds {', '.join(map(str, results.seeds))}."]
     return render(f"Study {results.title}", lines, sections)
 

@@ -7,7 +7,7 @@ from mmstyle.experiments.studies.results import CellResult, Results
 from mmstyle.experiments.studies.statistics import Difference, paired_difference
 
 NOISE = "n.s."
-_SHOWN = 3  # metrics in the table, in the task's order; results.csv has them all
+_SHOWN = 2  # metrics in the table beside the monitored one, in the task's order; results.csv has them all
 
 
 @attrs.frozen
@@ -47,9 +47,10 @@ class Comparison:
             return Table(
                 ["cell", "runs"], [[cell.name, _runs(cell, seeds)] for cell in cells], ["No run has finished."]
             )
-        baseline = self.lead.runs[0].metrics["baseline"]
-        others = [name for name in baseline[self.split] if name != self.monitor]
-        columns = [("valid", self.monitor), *((self.split, name) for name in [self.monitor, *others][:_SHOWN])]
+        lead = self.lead.runs[0]
+        baseline, scored = lead.metrics["baseline"], lead.metrics[self.split]
+        others = lead.clips["headline"] or [name for name in scored if name != self.monitor][:_SHOWN]
+        columns = [("valid", self.monitor), *((self.split, n) for n in [self.monitor, *others] if n in scored)]
         columns = list(dict.fromkeys(columns))
         header = ["cell", "rank", "runs", *(f"{split} {name}" for split, name in columns)]
         header += [f"Δ {self.split} {self.monitor} [95%]", "parameters", "seconds"]
@@ -62,8 +63,8 @@ class Comparison:
                 row += [self._difference(cell), f"{cell.runs[0].metrics['parameters']['trainable']:,}"]
                 row += [f"{np.mean([run.seconds for run in cell.runs]):.0f}"]
             rows.append(row + [""] * (len(header) - len(row)))
-        constant = "mean" if self.lead.runs[0].clips["label_kind"] == "number" else "majority"
-        rows.append([f"{constant} baseline", "", "", *(f"{baseline[s][name]:.3f}" for s, name in columns), "", "", ""])
+        figures = (f"{baseline[s][name]:.3f}" if name in baseline[s] else "" for s, name in columns)
+        rows.append([f"{lead.clips['baseline']} baseline", "", "", *figures, "", "", ""])
 
         notes = [
             ("Mean ± standard deviation over seeds. " if seeds > 1 else "")

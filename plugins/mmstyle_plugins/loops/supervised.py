@@ -13,6 +13,8 @@ class Supervised:
 
     def __init__(self, config: Config, context: LoopContext) -> None:
         self.model, self.task = context.model, context.task
+        if not hasattr(self.task, "loss"):
+            raise ValueError("the task has no loss; a model that rewrites needs a loop of its own")
         self.update = context.update(context.optimizer(self.model.parameters()), self.losses)
 
     def losses(self, batch: Batch) -> Losses:

@@ -5,7 +5,7 @@ import attrs
 from torch import Tensor, nn
 
 from mmstyle.contracts import Batch, Fusion, FusionContext, ModelContext, Output, Stream
-from mmstyle.nn import Dropout, Recurrent, last_step, masked_mean
+from mmstyle.nn import Dropout, Recurrent, grouped_parameters, last_step, masked_mean
 from mmstyle.recipe import option
 from mmstyle_plugins.models._frozen import FrozenStates
 
@@ -55,14 +55,4 @@ class Predictor(nn.Module):
         return Output(self.head(after.values), losses | after.losses)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
-        # Outer modules come first, so the innermost claim stands: a site's γ and β return to the backbone.
-        group_of = dict.fromkeys(self.parameters(), "head")
-        group_of |= dict.fromkeys(self.fusion.parameters(), "fusion")
-        group_of |= dict.fromkeys(self.backbone.parameters(), "backbone")
-        for module in self.backbone.modules():
-            if group := getattr(module, "parameter_group", None):
-                group_of |= dict.fromkeys(module.parameters(), group)
-        groups: dict[str, list[nn.Parameter]] = {}
-        for parameter, group in group_of.items():
-            groups.setdefault(group, []).append(parameter)
-        return groups
+        return grouped_parameters(self, {"fusion": [self.fusion], "backbone": [self.backbone]})

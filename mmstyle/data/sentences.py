@@ -1,0 +1,92 @@
+"""Sentences as people type them, to tokens, and a rewrite's tokens back to the form that its source had."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from mmstyle.contracts import FIRST_WORD
+
+_LETTER = r"[^\s!-/:-@\[-^`{-~¡¿«»\u2010-\u2027、。！？，]"
+_CLITIC = r"(?:n['’]t|['’](?:s|m|re|ve|ll|d))\b"  # split off as in the Penn Treebank, and so in Yelp: "ca n't"
+_TOKEN = re.compile(
+    rf"{_CLITIC}|<\w{{1,20}}>|(?:(?!{_CLITIC}){_LETTER}|(?<={_LETTER})(?!{_CLITIC})[-'’](?={_LETTER})"
+    r"|(?<=\d)[.,:/](?=\d))+|\.{2,}|-{2,}|``|''|\S",
+    re.IGNORECASE,
+)
+_CLOSING = re.compile(rf"{_CLITIC}|\.+|[,!?;:)%…]", re.IGNORECASE)  # prose has no space before these
+_PLACEHOLDER = re.compile(r"_\w+_|<\w+>")  # a corpus's own, such as _num_ or <unk>
+_ENDS = (".", "!", "?")
+
+
+def _key(token: str) -> str:
+    return unicodedata.normalize("NFC", token.lower().replace("’", "'"))
+
+
+def tokens(line: str) -> list[str]:
+    return _TOKEN.findall(_key(line))
+
+
+def commonest(lines: Iterable[str], limit: int) -> tuple[str, ...]:
+    """A vocabulary. Placeholders stay out, so that a model may copy one but never makes one up."""
+    counts = Counter(token for line in lines for token in tokens(line))
+    words = (word for word in sorted(counts, key=lambda w: (-counts[w], w)) if not _PLACEHOLDER.fullmatch(word))
+    return tuple(words)[:limit]
+
+
+def encode(line: str, ids: Mapping[str, int]) -> np.ndarray:
+    """[T] ids. The line's unknown words are numbered on from the end of the vocabulary."""
+    rare: dict[str, int] = {}
+    size = FIRST_WORD + len(ids)
+    return np.array([ids.get(token) or rare.setdefault(token, size + len(rare)) for token in tokens(line)], np.int64)
+
+
+def decode(written: Sequence[int], line: str, words: Sequence[str], ids: Mapping[str, int]) -> str:
+    """The rewrite of `line` as text. What it keeps stays as typed; new words follow the line's case and spacing."""
+    typed = list(_TOKEN.finditer(line))
+    keys = [_key(match[0]) for match in typed]
+    rare = list(dict.fromkeys(token for token in tokens(line) if token not in ids))
+    new = [words[i] if i < len(words) else rare[i - len(words)] for i in np.subtract(written, FIRST_WORD, dtype=int)]
+    blocks = SequenceMatcher(None, keys, new, autojunk=False).get_matching_blocks()
+    kept = {block.b + k: block.a + k for block in blocks for k in range(block.size)}
+    spelling = {key: match[0] for key, match in zip(keys, typed, strict=True) if key not in ids}
+    tokenised = any(_CLOSING.fullmatch(m[0]) and line[: m.start()].endswith(" ") for m in typed)
+    capitalised = next((letter.isupper() for letter in line if letter.isalpha()), False)
+
+    text = ""
+    for place, key in enumerate(new):
+        source, before = kept.get(place), kept.get(place - 1)
+        opens = not any(map(str.isalpha, text)) or new[place - 1] in _ENDS
+        word = spelling.get(key, key) if source is None else typed[source][0]
+        if line.isupper() or (key == "i" and not line.islower() and source is None):
+            word = word.upper()
+        elif opens and capitalised and key in ids and (source is None or not place):
+            word = word[0].upper() + word[1:]
+        elif source == 0 and not opens and key in ids and key != "i" and word.istitle():
+            word = key  # it had its capital from standing first
+        if source is not None and before == source - 1:
+            space = line[typed[source - 1].end() : typed[source].start()]
+        elif tokenised:
+            space = " "
+        elif source and not key[0].isalnum():  # a mark that is kept, such as a closing quote, keeps its side
+            space = line[typed[source - 1].end() : typed[source].start()]
+        elif before is not None and before + 1 < len(typed) and not new[place - 1][-1].isalnum():
+            space = line[typed[before].end() : typed[before + 1].start()]
+        else:
+            space = "" if _CLOSING.fullmatch(key) or new[place - 1] in ("(", "$") else " "
+        text += (space if place else "") + word
+    return text
+
+
+def parts(line: str, limit: int) -> list[str]:
+    """The line with its margins apart, and cut into its sentences if it has more than `limit` tokens.
+
+    Joined, the parts give the line again. The even ones are white space.
+    """
+    body = line.strip()
+    inner = re.split(r"(?<=[.!?])(\s+)(?![.!?])", body) if len(tokens(body)) > limit else [body]
+    start = len(line) - len(line.lstrip())
+    return [line[:start], *inner, line[start + len(body) :]]

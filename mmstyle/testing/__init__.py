@@ -1,0 +1,9 @@
+"""Conformance checks for plugin authors. Call them from pytest; a failure says what to fix.
+
+Each takes the component's class, and options for its `Config`. None needs the component to be registered.
+"""
+
+from mmstyle.testing._modules import check_backbone, check_fusion, check_normalizer
+from mmstyle.testing._runs import check_loop, check_reader
+
+__all__ = ["check_backbone", "check_fusion", "check_loop", "check_normalizer", "check_reader"]

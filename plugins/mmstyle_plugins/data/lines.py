@@ -1,0 +1,105 @@
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import attrs
+from loguru import logger
+
+from mmstyle.data import Corpus, Example, Source, reading, split_named
+
+_NAME = re.compile(r"(?:(?P<prefix>.+)\.)??(?P<part>[a-z]+\d*)\.(?P<style>[\w-]+?)(?:\.txt)?", re.IGNORECASE)
+_REFERENCE = re.compile(r"reference\d*")
+_FILE_TYPES = {"bak", "csv", "gz", "json", "jsonl", "log", "md", "npy", "npz", "pkl", "pt", "py", "tsv", "txt", "zip"}
+
+
+class Lines:
+    """A folder with a file for each split and style, a sentence a line: train.0, train.1, dev.0, and so on."""
+
+    recipe = "vae_yelp"
+
+    @attrs.frozen
+    class Config:
+        pass
+
+    @staticmethod
+    def recognises(source: Source) -> bool:
+        return source.path.is_dir() and any(part == "train" for part, _ in _files(source.path))
+
+    def __init__(self, config: Config, source: Source) -> None:
+        self.folder = source.path
+
+    def read(self) -> Corpus:
+        found = _files(self.folder)
+        for paths in found.values():
+            if len(paths) > 1:
+                raise ValueError(f"{paths[0].name} and {paths[1].name} stand for the same file; move one away")
+        files = {key: path for key, (path,) in found.items()}
+        styles = {style: _style(path) for (part, style), path in sorted(files.items()) if part == "train"}
+        if stray := [path for (_, style), path in files.items() if style not in styles]:
+            raise ValueError(f'{stray[0].name} has the style "{_style(stray[0])}", but no train file has')
+
+        examples = []
+        for split in ("train", "valid", "test"):
+            for style, name in styles.items():
+                if (path := files.get((split, style))) is None:
+                    if any(part == split for part, _ in files):
+                        logger.warning(f'{self.folder.name}: the style "{name}" has no {split} file')
+                    continue
+                lines = _lines(path)
+                if not lines:
+                    raise ValueError(f"{path.name} is empty")
+                wanted = [p for (part, s), p in sorted(files.items()) if s == style and _REFERENCE.fullmatch(part)]
+                references = [_references(p, lines, path) for p in wanted] if split == "test" else []
+                examples += [
+                    Example(
+                        id=f"{split}.{name}:{number}",
+                        words=line.split(),
+                        label=name,
+                        split=split,
+                        references=tuple(rewrites[number] for rewrites in references),
+                        line=number,
+                    )
+                    for number, line in lines.items()
+                ]
+        return Corpus(examples, list(styles.values()))
+
+
+def _files(folder: Path) -> dict[tuple[str, str], list[Path]]:
+    """By split or reference, and by style in lower case."""
+    inner = [path for path in folder.iterdir() if path.name.lower() == "references" and path.is_dir()]
+    found = defaultdict(list)
+    for path in sorted(path for place in (folder, *inner) for path in place.iterdir()):
+        match = _NAME.fullmatch(path.name)
+        if match and path.is_file() and not path.name.startswith(".") and match["style"].lower() not in _FILE_TYPES:
+            part = match["part"].lower()
+            if _REFERENCE.fullmatch(part) or (path.parent == folder and split_named(part)):
+                found[split_named(part) or part, match["style"].lower()].append(path)
+    return found
+
+
+def _style(path: Path) -> str:
+    return re.sub(r"(?i)\.txt$", "", path.name).rpartition(".")[2]
+
+
+def _lines(path: Path) -> dict[int, str]:
+    """By line number, without the empty ones."""
+    with reading(path, "text"):
+        content = path.read_text(encoding="utf-8-sig")
+        if "\0" in content:
+            raise ValueError("it holds zero bytes; save it as UTF-8")
+    return {number: line for number, line in enumerate(content.split("\n"), 1) if line.strip()}
+
+
+def _references(path: Path, sources: dict[int, str], test: Path) -> dict[int, str]:
+    """A rewrite for each source line. A line is the rewrite alone, or its source, a tab and the rewrite."""
+    lines = _lines(path)
+    if len(lines) != len(sources):
+        raise ValueError(f"{path.name} has {len(lines):,} lines, but {test.name} has {len(sources):,}")
+    rewrites, astray = {}, 0
+    for (number, source), line in zip(sources.items(), lines.values(), strict=True):
+        quoted, tab, rewrite = line.strip().partition("\t")
+        rewrites[number] = " ".join((rewrite if tab else quoted).split())
+        astray += bool(tab) and re.sub(r"\W", "", quoted.lower()) != re.sub(r"\W", "", source.lower())
+    if astray > len(sources) / 2:  # published files have a few sources that are spelt otherwise
+        raise ValueError(f"the sources in {path.name} are not the lines of {test.name}, in their order")
+    return rewrites

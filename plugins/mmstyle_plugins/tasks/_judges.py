@@ -1,0 +1,98 @@
+"""The judges of a rewrite. Nothing here takes part in training or decoding.
+
+scikit-learn and transformers are imported where they are used, since every run imports every task.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from mmstyle import UserError
+
+_CLITICS = "s|m|re|ve|ll|d"
+_SPELLINGS = [  # published outputs and references each tokenise in their own way
+    (r"’", "'"),
+    (r"_ ?num ?_|\d+([.,:]\d+)*", " _num_ "),
+    (r"n ?' ?t\b", " n't"),
+    (rf"' ?({_CLITICS})\b", r" '\1"),
+    (r'\.\.+|[-.,!?;:()$"/]', r" \g<0> "),
+]
+
+
+def canonical(line: str) -> str:
+    """Lower case, with one spelling of numbers and clitics, and marks apart from words."""
+    line = line.lower()
+    for pattern, replacement in _SPELLINGS:
+        line = re.sub(pattern, replacement, line)
+    return " ".join(line.split())
+
+
+def style_classifier(lines: Sequence[str], styles: np.ndarray) -> Any:
+    """Logistic regression on the tf-idf of words and word pairs."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.pipeline import make_pipeline
+
+    terms = TfidfVectorizer(analyzer="word", token_pattern=r"\S+", ngram_range=(1, 2), sublinear_tf=True)
+    terms.min_df = 2 if len(lines) >= 100 else 1
+    regression = LogisticRegression(C=10, class_weight="balanced", solver="liblinear", random_state=0)
+    return make_pipeline(terms, OneVsRestClassifier(regression)).fit([canonical(line) for line in lines], styles)
+
+
+def linear_probe(latents: np.ndarray, styles: np.ndarray) -> Any:
+    """Standardised first, or a latent could hide its style just by being small."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=5000)).fit(latents, styles)
+
+
+class LanguageModel:
+    """A causal model from the hub or a folder, which reads each line as prose."""
+
+    def __init__(self, name: str) -> None:
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            with torch.random.fork_rng(devices=[]):
+                self.model = AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False, use_safetensors=True)
+        except Exception as error:
+            raise UserError(
+                f'task.transfer.language_model: "{name}" cannot be loaded: {str(error).partition(chr(10))[0]} '
+                'Name a folder that holds it, or "" to leave perplexity out'
+            ) from error
+        self.start = self.tokenizer.bos_token_id
+        if self.start is None:
+            raise UserError(f'task.transfer.language_model: "{name}" has no start token, so it is no causal model')
+
+    @torch.no_grad()
+    def perplexity(self, lines: Sequence[str]) -> float:
+        """Over all the tokens of all the lines."""
+        by_length: dict[int, list[list[int]]] = {}  # so that nothing needs padding
+        for ids in self.tokenizer([_prose(line) for line in lines], add_special_tokens=False)["input_ids"]:
+            by_length.setdefault(len(ids), []).append([self.start, *ids])
+        by_length.pop(0, None)
+        nats = count = 0.0
+        for length, rows in by_length.items():
+            for batch in torch.tensor(rows).split(max(1, 512 // length)):
+                logits = self.model(batch[:, :-1]).logits.float()
+                nats += F.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten(), reduction="sum").item()
+                count += len(batch) * length
+        return math.exp(nats / max(1, count))
+
+
+def _prose(line: str) -> str:
+    """So that the model judges the words, and not the corpus's spacing."""
+    words = [{"_num_": "5", "i": "I"}.get(word, word) for word in canonical(line).split()]
+    text = "".join(word if re.match(r"n't|'\w|[.,!?;:]", word) else f" {word}" for word in words).strip()
+    return text[:1].upper() + text[1:]

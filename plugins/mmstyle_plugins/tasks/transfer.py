@@ -1,0 +1,86 @@
+from collections.abc import Sequence
+from functools import cached_property
+
+import attrs
+import numpy as np
+from sacrebleu.metrics import BLEU
+
+from mmstyle.contracts import DataSpec, Rewrites
+from mmstyle.recipe import option
+from mmstyle_plugins.tasks._judges import LanguageModel, canonical, linear_probe, style_classifier
+
+
+class Transfer:
+    """Rewrite each sentence in another style, and judge the style, the kept content and the fluency."""
+
+    label_kind = "class"
+    monitor, higher_is_better = "gm_self", True
+    headline = ("accuracy", "self_bleu", "gm", "perplexity", "probe_content")  # no one of them means much alone
+
+    @attrs.frozen
+    class Config:
+        vocabulary: int = option(10_000, 1, 1_000_000)  # the commonest training words; the rest can only be copied
+        language_model: str = ""  # a causal model's hub name or folder, for perplexity; "": leave it out
+        sample: int = option(0, 0, 10**9)  # rewrite only this many validation sentences; 0: all
+
+    def __init__(self, config: Config, data: DataSpec) -> None:
+        if not 2 <= len(data.label_names) <= 1000:
+            raise ValueError(f"it takes from 2 to 1,000 styles, and the data has {len(data.label_names):,}")
+        self.config, self.outputs, self.sample = config, len(data.label_names), config.sample
+
+    @staticmethod
+    def vocabulary(config: Config) -> int:
+        return config.vocabulary
+
+    def fit(self, sentences: Sequence[str], styles: np.ndarray) -> None:
+        if self.config.language_model:
+            LanguageModel(self.config.language_model)  # if it cannot be had, say so before training and not after
+        self.classifier = style_classifier(sentences, styles)
+
+    @cached_property
+    def _language_model(self) -> LanguageModel:
+        return LanguageModel(self.config.language_model)
+
+    def metrics(self, rewrites: Rewrites, final: bool) -> dict[str, float]:
+        accuracy = float(self._hits(rewrites).mean())
+        self_bleu = _bleu(_matches(rewrites.outputs, [(source,) for source in rewrites.sources]).sum(0))
+        metrics = {"accuracy": accuracy, "self_bleu": self_bleu, "gm_self": _gm(accuracy, self_bleu)}
+        if all(rewrites.references):
+            ref_bleu = _bleu(_matches(rewrites.outputs, rewrites.references).sum(0))
+            metrics |= {"ref_bleu": ref_bleu, "gm": _gm(accuracy, ref_bleu)}
+        if final and self.config.language_model:
+            metrics["perplexity"] = self._language_model.perplexity(rewrites.outputs)
+        return metrics
+
+    def scores(self, rewrites: Rewrites) -> np.ndarray:
+        """GM is no mean over sentences. Its jackknife values have it as their mean, and its sampling variance."""
+        hits, matches = self._hits(rewrites), _matches(rewrites.outputs, [(source,) for source in rewrites.sources])
+        others, hit, matched = max(1, len(hits) - 1), hits.sum(), matches.sum(0)
+        without = np.array([_gm((hit - h) / others, _bleu(matched - m)) for h, m in zip(hits, matches, strict=True)])
+        return _gm(hits.mean(), _bleu(matched)) + others * (without.mean() - without)
+
+    def probe(self, fitted: np.ndarray, fitted_styles: np.ndarray, latents: np.ndarray) -> np.ndarray:
+        """A fresh probe, since the adversary that took part in training may just have been outrun."""
+        if len(set(fitted_styles)) < 2:
+            return np.full(len(latents), fitted_styles[0])
+        return linear_probe(fitted.astype(np.float64), fitted_styles).predict(latents.astype(np.float64))
+
+    def _hits(self, rewrites: Rewrites) -> np.ndarray:
+        return self.classifier.predict([canonical(line) for line in rewrites.outputs]) == rewrites.targets
+
+
+def _matches(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
+    """[N, 10]: each line's matched and total n-grams up to 4, its length and its reference's. BLEU sums them."""
+    bleu = BLEU(tokenize="none", force=True, effective_order=True)
+    lines = zip(outputs, references, strict=True)
+    scored = (bleu.sentence_score(canonical(line), [canonical(r) for r in theirs]) for line, theirs in lines)
+    return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scored])
+
+
+def _bleu(matches: np.ndarray) -> float:
+    counts = matches.tolist()
+    return BLEU.compute_bleu(counts[:4], counts[4:8], *counts[8:], smooth_method="exp").score
+
+
+def _gm(accuracy: float, bleu: float) -> float:
+    return float(np.sqrt(100 * accuracy * bleu))
