@@ -1,6 +1,5 @@
 """`mmstyle transfer`."""
 
-import sys
 import warnings
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +41,7 @@ def transfer(
         say(f"wrote {len(rewrites):,} lines to {out}")
         return
     for line in rewrites:
-        print(printable(line) if sys.stdout.isatty() else "\t".join(map(printable, line.split("\t"))))
+        print(*map(printable, line.split("\t")), sep="\t")
 
 
 def _read_lines(path: Path) -> list[str]:

@@ -1,5 +1,7 @@
 """The VAE's transformer decoder. Style enters with every input, and again through the norms."""
 
+from typing import Any
+
 import torch
 from einops import einsum
 from torch import Tensor, nn
@@ -43,20 +45,20 @@ class _Block(nn.Module):
 
 class Decoder(nn.Module):
     def __init__(
-        self, sites: list[NormSite], norm: NormFactory, heads: int, dropout: float, content_dim: int, words: int, copy: bool
-    ) -> None:  # fmt: skip
+        self, sites: list[NormSite], norm: NormFactory, heads: int, dropout: float, d_c: int, words: int, copy: bool
+    ) -> None:
         super().__init__()
         dim = sites[0].dim
-        self.from_style, self.from_content = nn.Linear(sites[0].style_dim, dim), nn.Linear(content_dim, dim)
-        self.blocks = nn.ModuleList(_Block(site, norm, heads, dropout) for site in sites)
+        self.from_style, self.from_content = nn.Linear(sites[0].style_dim, dim), nn.Linear(d_c, dim)
+        self.blocks: Any = nn.ModuleList(_Block(site, norm, heads, dropout) for site in sites)
         self.norm, self.to_words = nn.LayerNorm(dim), nn.Linear(dim, words)
         self.to_pointer = nn.Linear(dim, dim) if copy else None
         for block in self.blocks:
-            _require_stepwise(block.get_submodule("norms.0"), sites[0])
+            _require_stepwise(block.norms[0], sites[0])
 
     def remember(self, style: Tensor, content: Tensor, mask: Tensor) -> Memory:  # [B, d_s], [B, S, d_c], [B, S]
         content = self.from_content(content)
-        crossed = [block.get_submodule("cross_attention").keys_values(content) for block in self.blocks]  # type: ignore[operator]
+        crossed = [block.cross_attention.keys_values(content) for block in self.blocks]
         return Memory(style, mask, crossed, self.to_pointer and self.to_pointer(content))
 
     def forward(self, x: Tensor, mask: Tensor, memory: Memory) -> Tensor:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ from mmstyle_plugins.models._markers import Markers, neighbours, with_gaps
 END, START, GAP, RARE = 0, 1, 2, 3  # below FIRST_WORD; END is also what padding holds
 _STYLE_SAMPLE = 2000  # sentences of each style that give its mean
 _GROWTH = 6  # words by which a rewrite may be longer than its source
+_CONVINCED = math.log(2)  # the most doubt that needs no retry
+_LOST_WORD = 0.1  # in reranking, the cost of dropping a word of the source, as doubt
 
 
 class Gaussian(NamedTuple):
@@ -77,10 +80,15 @@ class VAE(nn.Module):
         mean_style: float = option(0.0, 0, 1)  # the share of training sentences decoded from their class's style
         rerank: float = option(0.0, 0, 1000)  # the weight of the style head in choosing among the beam's rewrites
         retries: int = option(0, 0, 20)  # times to hide more and write again, while the style head is unconvinced
+        first_ratio: float = option(0.0, 0, 1e6)  # `marker_ratio` for a rewrite's first try; 0: the same
 
         def __attrs_post_init__(self) -> None:
             if 0 < self.marker_ratio <= 1:
                 raise ValueError("marker_ratio must be above 1, or 0 to hide no markers")
+            if (self.retries or self.first_ratio) and not self.marker_ratio:
+                raise ValueError("retries and first_ratio hide markers, so they need a marker_ratio; or set them to 0")
+            if self.retries and not self.rerank:
+                raise ValueError("retries needs a rerank weight, to choose among the tries")
 
     class_styles: Tensor  # [styles, d_s]: each class's mean style latent
 
@@ -141,11 +149,11 @@ class VAE(nn.Module):
         hidden = text.mask & (self.markers.ratios()[ids] > (config.marker_ratio or torch.inf))
         if not self.training:
             return hidden
-        draws = torch.rand(4, *ids.shape, device=ids.device)
+        draws = torch.rand(3, *ids.shape, device=ids.device)
         hidden = (hidden & (draws[0] < 0.9)) | (draws[1] < config.noise)  # it must learn to copy a marker too
-        if config.spans:
+        if config.spans:  # a gap should sometimes stand for a phrase
             before, after = neighbours(hidden & text.mask)
-            hidden = hidden | (before & (draws[2] < 0.2)) | (after & (draws[3] < 0.1))
+            hidden = hidden | ((before | after) & (draws[2] < 3 * config.noise))
         return hidden
 
     def encode(self, text: Stream) -> Latents:
@@ -231,11 +239,50 @@ class VAE(nn.Module):
         return beam_search(advance, limits, beam, START, END)
 
     def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
+        """The poster decodes the content's mean with the target's mean style. The rest is `rerank` and `retries`."""
         config, beam = self.config, beam or self.config.beam
         own = self._style(self._states(text)).mean
         style = torch.lerp(own, self.class_styles[to], strength)
-        ids, _ = self.write(style, self.encode(text).content, text.mask.sum(1) + _GROWTH, beam)
-        return [[i for i in row if i != END] for row in ids[:, 0].tolist()]
+        goal = to if strength >= 1 else self.style_head(style).argmax(-1)  # a low strength stays on its own side
+
+        # [B, T]: how strongly each word speaks against the goal.
+        against = self.markers.against()[goal].gather(1, self._known(text.values)) * text.mask
+        hidden = against > (config.first_ratio or config.marker_ratio or torch.inf)
+        if config.marker_ratio:
+            hidden = hidden | (_largest(against) & (self._doubt(own, goal) > _CONVINCED)[:, None])
+
+        rewrites: list[list[int]] = [[] for _ in goal]
+        best, rows = torch.full_like(own[:, 0], -torch.inf), torch.arange(len(goal), device=goal.device)
+        for _ in range(1 + config.retries):
+            source = Stream(text.values[rows], text.mask[rows])
+            gapped = with_gaps(source, hidden[rows], GAP, config.spans)
+            content = self._content(self._states(gapped), gapped)
+            ids, score = self.write(style[rows], content, source.mask.sum(1) + _GROWTH, beam)  # [R, beam, T], [R, beam]
+            doubt = torch.zeros_like(score)
+            if config.rerank or config.retries:
+                written = Stream(ids.flatten(0, 1), ids.flatten(0, 1) != END)
+                styles = self._style(self._states(written)).mean
+                doubt = self._doubt(styles, goal[rows].repeat_interleave(beam)).view_as(score)
+                kept = (source.values[:, None, :, None] == ids[:, :, None]).any(-1)  # [R, beam, S]
+                score = score - config.rerank * (doubt + _LOST_WORD * (source.mask[:, None] & ~kept).sum(-1))
+            score, choice = score.max(1)
+            chosen = torch.arange(len(rows), device=rows.device), choice
+            for row, words, better in zip(
+                rows.tolist(), ids[chosen].tolist(), (score > best[rows]).tolist(), strict=True
+            ):
+                if better:
+                    rewrites[row] = [word for word in words if word != END]
+            best[rows] = best[rows].maximum(score)
+            rows = rows[doubt[chosen] > _CONVINCED]
+            if not len(rows):
+                break
+            hidden = hidden | _largest(against * ~hidden)
+        return rewrites
+
+    def _doubt(self, style: Tensor, goal: Tensor) -> Tensor:
+        """−log p(goal) by the style head, with its odds cut to a ninth: it should be sure, and not just lean."""
+        logits = self.style_head(style)
+        return F.cross_entropy(logits - math.log(9) * F.one_hot(goal, logits.shape[1]), goal, reduction="none")
 
     @torch.no_grad()
     def _require_two_way_backbone(self) -> None:
@@ -245,3 +292,8 @@ class VAE(nn.Module):
         if torch.equal(first, second):
             raise ValueError("STL and CNT stand first, and in this backbone a step does not see the later ones")
         self.train()
+
+
+def _largest(x: Tensor) -> Tensor:
+    """[B, T], true at each row's largest entry."""
+    return F.one_hot(x.argmax(1), x.shape[1]).bool()
