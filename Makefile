@@ -4,7 +4,7 @@ VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install wheel
+.PHONY: demo test lint docs install wheel
 
 demo: install
 	$(BIN)/mmstyle run quickstart
@@ -18,6 +18,10 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/python docs/reference.py
+	$(BIN)/mkdocs build --strict --quiet
+
 wheel: install
 	$(BIN)/python -m build
 
@@ -25,5 +29,5 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet '$(TORCH)' -e '.[test,lint]'
+	$(BIN)/pip install --quiet '$(TORCH)' -e '.[test,lint,docs]'
 	touch $@

@@ -20,6 +20,39 @@ from mmstyle.recipe import TrainConfig
 if TYPE_CHECKING:
     from mmstyle.data import Corpus, Source
 
+__all__ = [
+    "FIRST_WORD",
+    "Backbone",
+    "BackboneContext",
+    "BaseNorm",
+    "Batch",
+    "DataSpec",
+    "Fusion",
+    "FusionContext",
+    "LabelKind",
+    "Loop",
+    "LoopContext",
+    "Losses",
+    "Model",
+    "ModelContext",
+    "NormFactory",
+    "NormSite",
+    "Normalizer",
+    "Output",
+    "PretrainedBase",
+    "Reader",
+    "Rewriter",
+    "Rewrites",
+    "RewritingTask",
+    "Step",
+    "Stream",
+    "Streams",
+    "Tap",
+    "Task",
+    "Tokenizer",
+    "Update",
+]
+
 Losses = dict[str, Tensor]  # named terms, each [B]; the engine weighs clips and sums the terms
 LabelKind = Literal["number", "class", "multilabel"]
 

@@ -17,6 +17,8 @@ from loguru import logger
 from mmstyle import hookspecs
 from mmstyle.errors import UserError, suggest
 
+__all__ = ["Registries", "Registry"]
+
 # Each registry, and the word for it in a recipe: `use.normalizer`, `[normalizer.NAME]`.
 KINDS = {
     "normalizers": "normalizer",

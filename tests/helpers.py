@@ -13,6 +13,7 @@ import mmstyle
 
 WORDS = ["good", "bad", "film", "plot", "very", "the", "was", "awful", "superb", "fine"]
 TINY = {"train.epochs": 1, "train.batch_size": 8}
+SMALL = {"quickstart": {"data.synthetic.clips": 40}, "vae_quickstart": {"data.synthetic_reviews.sentences": 80}}
 NO_DROPOUT = {"backbone.transformer.dropout": 0, "fusion.style.dropout": 0, "model.predictor.dropout": 0}
 
 
@@ -104,7 +105,7 @@ def dump(path, content, protocol=4):
 
 
 def train(data=None, settings=None, recipe="quickstart", **arguments):
-    small = {} if data else {"data.synthetic.clips": 40}
+    small = {} if data else SMALL[recipe]
     return mmstyle.run(recipe, data=data, overrides=TINY | small | (settings or {}), **{"device": "cpu"} | arguments)
 
 

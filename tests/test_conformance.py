@@ -1,5 +1,7 @@
 """Our own components pass the checks that authors get, and each broken one fails with its own advice."""
 
+from pathlib import Path
+
 import attrs
 import pytest
 import torch
@@ -32,7 +34,8 @@ def test_a_causal_transformer_conforms():
 
 def test_our_loops_and_readers_conform():
     testing.check_loop(component("loop", "supervised"))
-    testing.check_loop(component("loop", "adversarial"), "vae_quickstart", style=2)
+    Path("small.toml").write_text('extends = "vae_quickstart"\ndata.synthetic_reviews.sentences = 80')
+    testing.check_loop(component("loop", "adversarial"), "small.toml", style=2)
     testing.check_reader(component("data", "synthetic"), clips=40)
     testing.check_reader(component("data", "npz"), write_npz("d.npz", make_clips()))
     testing.check_reader(component("data", "mult"), dump("d.pkl", mult_content(make_clips())))

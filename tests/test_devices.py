@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 
 import mmstyle
-from helpers import NO_DROPOUT, TINY, flags, history, make_clips, predictions, read_csv, train, write_npz
+from helpers import NO_DROPOUT, SMALL, TINY, flags, history, make_clips, predictions, read_csv, train, write_npz
 from mmstyle.data.clips import Clips
 from mmstyle.engine.steps import make_step
 from mmstyle.engine.world import World
@@ -64,6 +64,18 @@ def test_two_ranks_give_one_processs_weights_and_metrics():
     assert [row["id"] for row in read_csv(folder / "predictions/valid.csv")] == [f"v{i}[0]" for i in range(21, 32)]
     weights = [safetensors.torch.load_file(run.path / "model.safetensors") for run in (one, two)]
     torch.testing.assert_close(*weights, atol=2e-5, rtol=0)
+
+
+@linux
+def test_two_ranks_train_the_vae_and_score_each_sentence_once():
+    settings = TINY | SMALL["vae_quickstart"] | {"train.epochs": 2, "train.batch_size": 7}
+    done = torchrun("run", "vae_quickstart", *flags(settings), "--out", "run")
+    assert done.returncode == 0, done.stderr
+    first, second = (line["losses"]["reconstruction"] for line in history("run"))
+    assert second < first
+    run = mmstyle.load("run")
+    assert run.evaluate()["test"] == pytest.approx(run.metrics["test"])
+    assert len(read_csv("run/predictions/test.csv")) == 8
 
 
 @linux

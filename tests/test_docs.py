@@ -1,6 +1,8 @@
-"""The docs' examples run, and the docs name every command, component and common key."""
+"""The manual's examples run, and it names every command, component, key and public name."""
 
+import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -8,31 +10,69 @@ import attrs
 import pytest
 
 import mmstyle
-from helpers import TINY, flags
-from mmstyle.cli.commands import app
+import surface
+from helpers import SMALL, TINY, dump, flags, make_clips, mmsa_content, write_npz
+from mmstyle.recipe import files
 from mmstyle.recipe.tables import DataConfig, TrainConfig
 
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in (Path(__file__).parents[1] / "docs").glob("*.md")}
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+BLOCKS = {name: re.findall(r"^```(python|sh)\n(.*?)^```", page, re.DOTALL | re.MULTILINE) for name, page in PAGES.items()}
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+def commands(text):
+    return [shlex.split(line, comments=True)[1:] for line in text.splitlines() if line.startswith("mmstyle ")]
 
 
-@pytest.mark.parametrize("page", ["data.md", "gpus.md", "runs.md"])
-def test_the_python_examples_run(page):
-    (example,) = blocks(page, "python")
-    exec(example, {})
+@pytest.mark.parametrize("page", sorted(name for name in PAGES if BLOCKS[name] and name != "results.md"))
+def test_the_examples_run(page, cli, monkeypatch, tiny_bert):
+    """On small stand-ins for the reader's files, for an epoch and a seed."""
+    clips = make_clips(16)
+    for name in ("aligned_50.pkl", "new_clips.pkl"):
+        dump(name, mmsa_content(clips))
+    write_npz("mosi.npz", clips)
+    rows = ({"text": " ".join(c["words"]), "label": c["label"], "split": c["split"]} for c in clips)
+    Path("reviews.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    Path("lines.txt").write_text("The food was bad.\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    for language, text in BLOCKS[page]:
+        if language == "python" and (name := re.match(r"# (\w+\.py)\n", text)):
+            Path(name[1]).write_text(text)
+        elif language == "python":
+            exec(text, {})
+        for words in commands(text) if language == "sh" else ():
+            if words[0] in ("run", "ablate"):
+                bert = {"backbone.pretrained.name": tiny_bert} if re.search("bert|table7", words[1]) else {}
+                words += flags(TINY | SMALL.get(words[1], {}) | bert) + ["--seeds", "1", "--jobs", "1"] * (words[0] != "run")
+            status, _, stderr = cli(*words)
+            assert status == 0, (words, stderr)
 
 
-def test_the_plugin_example_trains(cli):
-    Path("film.py").write_text(blocks("plugins.md", "python")[0])
-    assert cli(*shlex.split(blocks("plugins.md", "sh")[0])[1:], *flags(TINY))[0] == 0
+def test_the_results_commands_name_real_recipes_and_flags():
+    """They need the corpora, and so cannot run here."""
+    found = [words for _, text in BLOCKS["results.md"] for words in commands(text) if words[0] in ("run", "ablate")]
+    assert found
+    for name, recipe, *rest in found:
+        surface.commands()[name].make_context(name, [recipe, *rest])
+        assert recipe in files.bundled_names()
 
 
-def test_everything_is_named():
-    assert all(f"mmstyle {c.name or c.callback.__name__} " in PAGES["runs.md"] for c in app.registered_commands)
+def test_the_reference_is_current():
+    assert runpy.run_path(str(ROOT / "docs/reference.py"))["page"]() == PAGES["reference.md"], "run `make docs`"
+
+
+def test_every_command_and_flag_is_named():
+    for name, command in surface.commands().items():
+        (row,) = (line for line in PAGES["runs.md"].splitlines() if line.startswith(f"| `mmstyle {name} "))
+        own = {flag for p in command.params for flag in p.opts if flag.startswith("--")} - {"--device", "--plugin"}
+        assert [flag for flag in own if flag not in row] == [], name
+
+
+def test_every_component_key_and_public_name_is_named():
     listing = mmstyle.list_components()
-    names = [entry["name"] for kind in listing if kind != "recipes" for entry in listing[kind]]
-    names += [field.name for table in (TrainConfig, DataConfig) for field in attrs.fields(table)]
-    assert [name for name in names if f"`{name}`" not in PAGES["recipes.md"]] == []
+    names = [e["name"] for kind in listing if kind != "recipes" for e in listing[kind] if e["provider"] == "mmstyle"]
+    methods = "".join(PAGES[f"{page}.md"] for page in ("data", "models", "fusions", "vae", "recipes"))
+    assert [name for name in names if f"`{name}`" not in methods] == []
+    keys = [field.name for table in (TrainConfig, DataConfig) for field in attrs.fields(table)]
+    assert [name for name in names + keys if f"`{name}`" not in PAGES["recipes.md"]] == []
+    assert [name for _, name, _ in surface.names() if not re.search(rf"`{name}[`(]", PAGES["api.md"])] == []

@@ -1,20 +1,22 @@
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import attrs
 import pytest
+from safetensors.torch import load_file
 
 import mmstyle
-from helpers import train
+from helpers import make_clips, train, write_npz
 from mmstyle import UserError
 from mmstyle.registry import KINDS, discover
 
-FILM = '''
+TILT = '''
 import attrs, mmstyle, torch
 
-class Film(torch.nn.Module):
+class Tilt(torch.nn.Module):
     """Shifts by the style."""
     needs_style = True
 
@@ -32,48 +34,55 @@ class Film(torch.nn.Module):
 
 @mmstyle.hookimpl
 def mmstyle_register(registry):
-    registry.normalizers.add("film", Film)
+    registry.normalizers.add("tilt", Tilt)
 '''
 
 
-def plugin(source=FILM):
-    Path("film.py").write_text(source)
-    return ["film.py"]
+def plugin(source=TILT):
+    Path("tilt.py").write_text(source)
+    return ["tilt.py"]
 
 
 def test_a_one_file_normalizer_trains_and_is_needed_to_load():
-    run = train(settings={"use.normalizer": "film", "normalizer.film.gain": 2}, plugins=plugin())
-    assert "film.py" in json.loads((run.path / "run.json").read_text())["plugins"]
-    assert mmstyle.evaluate(run.path, plugins=["film.py"])["test"] == run.metrics["test"]
-    with pytest.raises(UserError, match=r'"film" from the plugin film.py.*--plugin'):
+    run = train(settings={"use.normalizer": "tilt", "normalizer.tilt.gain": 2}, plugins=plugin())
+    assert "tilt.py" in json.loads((run.path / "run.json").read_text())["plugins"]
+    assert mmstyle.evaluate(run.path, plugins=["tilt.py"])["test"] == run.metrics["test"]
+    with pytest.raises(UserError, match=r'"tilt" from the plugin tilt.py.*--plugin'):
         mmstyle.load(run.path)
 
 
 def test_it_is_listed_and_leaves_no_trace():
     entry = mmstyle.list_components("normalizers", plugins=plugin())["normalizers"][-1]
-    assert entry == {"name": "film", "provider": "film.py", "summary": "Shifts by the style.", "options": {"gain": 1.0}}
-    assert "film" not in discover()["normalizer"]
+    assert entry == {"name": "tilt", "provider": "tilt.py", "summary": "Shifts by the style.", "options": {"gain": 1.0}}
+    assert "tilt" not in discover()["normalizer"]
 
 
 def test_without_style_or_a_fallback_it_is_refused():
-    with pytest.raises(UserError, match=r"film.*emits no style"):
-        train(settings={"use.normalizer": "film", "use.fusion": "none"}, plugins=plugin())
+    with pytest.raises(UserError, match=r"tilt.*emits no style"):
+        train(settings={"use.normalizer": "tilt", "use.fusion": "none"}, plugins=plugin())
 
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('add("film"', 'add("sadlan"', r"twice: by mmstyle .* and by film.py"),
-        ("def mmstyle_register", "def mmstyle_registre", r"film.py.*mmstyle_registre"),
-        ("(registry)", "(registries)", r"(?s)film.py.*registries"),
-        ("@mmstyle.hookimpl", "", r"film.py.*hookimpl"),
-        ("import attrs,", "import no_such_module,", r"film.py.*no_such_module"),
-        ("class Config", "class Options", r"film.py.*`Config`"),
+        ('add("tilt"', 'add("sadlan"', r"twice: by mmstyle .* and by tilt.py"),
+        ("def mmstyle_register", "def mmstyle_registre", r"tilt.py.*mmstyle_registre"),
+        ("(registry)", "(registries)", r"(?s)tilt.py.*registries"),
+        ("@mmstyle.hookimpl", "", r"tilt.py.*hookimpl"),
+        ("import attrs,", "import no_such_module,", r"tilt.py.*no_such_module"),
+        ("class Config", "class Options", r"tilt.py.*`Config`"),
+        ("config, site):", "site):", r"tilt.py.*needs the method __init__\(self, config, context\)"),
+        ("x, style, mask", "x, style", r"tilt.py.*needs the method forward\(self, x, style, mask\)"),
+        ("def forward", "def forwards", r"tilt.py.*forward.*it has none"),
+        ("self.norm(x) + ", "", r"tilt.py.*forward gave the shape \[3, 1, 32\], but must give"),
+        ("[:, None]", "[:, None, 1:]", r"tilt.py.*forward failed at .*tilt.py, line 18: RuntimeError"),
+        ("site.dim)", "site.width)", r"tilt.py.*__init__ failed at .*line 15: AttributeError"),
+        ("Tilt)\n", '"nowhere:Tilt")\n', r"tilt.py.*cannot be imported.*nowhere"),
     ],
 )
 def test_a_faulty_plugin_is_named(old, new, cause):
     with pytest.raises(UserError, match=cause):
-        mmstyle.check("quickstart", overrides=["use.normalizer=film"], plugins=plugin(FILM.replace(old, new)))
+        mmstyle.check("quickstart", overrides=["use.normalizer=tilt"], plugins=plugin(TILT.replace(old, new)))
 
 
 def test_a_broken_installed_plugin_warns_and_the_rest_work(tmp_path, monkeypatch, log):
@@ -84,6 +93,24 @@ def test_a_broken_installed_plugin_warns_and_the_rest_work(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(tmp_path)
     assert "sadlan" in discover()["normalizer"]
     assert any("broken 1.0" in line and "no_such_module" in line for line in log)
+
+
+def test_the_example_package_is_listed_and_trains_in_each_family(tmp_path, monkeypatch, tiny_bert):
+    package = Path(__file__).parents[1] / "plugins/mmstyle-film"
+    points = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]["mmstyle"]
+    info = tmp_path / "mmstyle_film-0.1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mmstyle-film\nVersion: 0.1.0\n")
+    (info / "entry_points.txt").write_text("[mmstyle]\n" + "".join(f"{k} = {v}\n" for k, v in points.items()))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.syspath_prepend(package)
+    (entry,) = (e for e in mmstyle.list_components("normalizers")["normalizers"] if e["name"] == "film")
+    assert (entry["provider"], entry["options"]) == ("mmstyle-film", {"gain": 1.0})
+    bert = write_npz("d.npz", make_clips()), {"backbone.pretrained.name": tiny_bert}, "bert_adapter_sadlan_mosi"
+    for data, settings, recipe in [(None, {}, "quickstart"), bert, (None, {}, "vae_quickstart")]:
+        weights = load_file(train(data, settings | {"use.normalizer": "film"}, recipe).path / "model.safetensors")
+        moved = [bool(weight.any()) for name, weight in weights.items() if name.endswith("film.weight")]
+        assert set(moved) == {True}
 
 
 def test_options_read_from_source_are_the_real_ones():

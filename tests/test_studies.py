@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mmstyle
-from helpers import TINY, flags, make_clips, outcome, read_csv, spawn, train, write_npz
+from helpers import TINY, flags, make_clips, outcome, read_csv, spawn, train, write_lines, write_npz
 from mmstyle import UserError
 from mmstyle.experiments.studies.comparison import Comparison, Table
 from mmstyle.experiments.studies.export import latex, markdown
@@ -240,6 +240,18 @@ def test_reports_in_a_real_browser(browser):
     assert (page.locator("img").count(), "shuffle audio" in page.inner_text("body")) == (3, True)
     data.unlink()
     assert "data cannot be read" in browser(mmstyle.report(run)).inner_text("body")
+
+
+def test_a_rewriters_report_and_study_in_a_real_browser(browser):
+    data = write_lines("lines", {"a$b": "<b>", "c": "<script>"}, counts=(12, 6, 12))
+    study = mmstyle.ablate("vae_quickstart", data=data, vary=["use.normalizer=sadlan,layernorm"], overrides=TINY, out="s")
+    assert "copy baseline" in browser(mmstyle.report("s")).inner_text("body")
+    page = browser(mmstyle.report(study.path / study.results[0]["run"]))
+    assert page.locator("h2").all_inner_texts() == ["Metrics", "Curves", "Rewrites", "Latent spaces", "Recipe"]
+    rewrites = page.locator("table").nth(1)
+    assert (page.locator("img").count(), rewrites.locator("tr").count()) == (2, 21)
+    assert "<script>" in rewrites.inner_text()
+    assert page.locator("script, b").count() == 0
 
 
 def test_modulation_is_zero_where_the_ratio_is():

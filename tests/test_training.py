@@ -23,6 +23,7 @@ from helpers import (
     predictions,
     read_csv,
     train,
+    write_lines,
     write_npz,
 )
 from mmstyle import TrainingError, UserError
@@ -236,7 +237,10 @@ def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, m
     monkeypatch.setattr(torch.optim.AdamW, "step", spy)
     settings = {"train.batch_size": 6} | ({"backbone.pretrained.name": tiny_bert} if name.startswith("bert") else {})
     classes = {"label": [row % 3 for row in range(40)], "label_names": list("abc")} if "ravdess" in name else {}
-    run = train(write_npz("d.npz", make_clips(), **classes), settings, recipe=name)
+    data = write_npz("d.npz", make_clips(), **classes)
+    if name.startswith("vae"):
+        data, settings = write_lines("lines"), settings | {"task.transfer.language_model": ""}
+    run = train(data, settings, recipe=name)
     assert sum(parameter.numel() for parameter in waiting) == run.metrics["parameters"]["trainable"]
     assert not any(waiting.values())
 

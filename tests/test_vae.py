@@ -33,7 +33,6 @@ BATCH = Batch(Stream(IDS, IDS > 0), {}, torch.tensor([0, 1, 2, 1]))
 STEP = [(BATCH, torch.full((4,), 0.25))]
 POSTER = {"model.vae": {"content": "token", "copy": False, "marker_ratio": 0, "mean_style": 0}}
 MEMORY = {"model.vae": {"marker_ratio": 0, "mean_style": 0, "layers": 2}}
-SMALL = {"data.synthetic_reviews.sentences": 80}
 
 
 def build(settings):
@@ -186,16 +185,16 @@ def test_markers_compare_frequencies_and_not_counts():
 
 
 def test_collapse_is_warned_of_only_when_it_happens(log):
-    train(settings=SMALL, recipe="vae_quickstart")
+    train(recipe="vae_quickstart")
     assert not any("collapse" in line for line in log)
     crushing = {"loop.adversarial": {"kl_style": 1e4, "anneal": 0}, "train.epochs": 8, "train.lr": 0.02}
-    run = train(settings=SMALL | crushing, recipe="vae_quickstart")
+    run = train(settings=crushing, recipe="vae_quickstart")
     assert any("posterior collapse: the style latent" in line for line in log)
     assert len(history(run.path)[0]["losses"]) == 9
 
 
 def test_a_stopped_run_resumes_to_the_unbroken_one(monkeypatch):
-    settings, step, calls = SMALL | {"train.epochs": 2, "model.vae.noise": 0.1}, Adversarial.step, []
+    settings, step, calls = {"train.epochs": 2, "model.vae.noise": 0.1}, Adversarial.step, []
     whole = train(settings=settings, recipe="vae_quickstart")
 
     def stopping(self, batches):
@@ -212,7 +211,7 @@ def test_a_stopped_run_resumes_to_the_unbroken_one(monkeypatch):
 
 @pytest.mark.parametrize("settings", [{"train.precision": "bf16"}, {"train.micro_batch_size": 3}])
 def test_it_trains_in_bf16_and_in_micro_batches(settings):
-    run = train(settings=SMALL | settings | {"train.epochs": 2}, recipe="vae_quickstart")
+    run = train(settings=settings | {"train.epochs": 2}, recipe="vae_quickstart")
     first, second = (line["losses"]["reconstruction"] for line in history(run.path))
     assert second < first
 

@@ -1,1 +1,1 @@
-"""Epochs, evaluation, checkpoints, devices and ranks, and the run folder."""
+"""Epochs, evaluation, checkpoints, devices and ranks, and the run folder. All private."""

@@ -1,1 +1,1 @@
-"""From a recipe to objects, and the work behind each command."""
+"""From a recipe to objects, and the work behind each command. Private, but for what `mmstyle` exports."""

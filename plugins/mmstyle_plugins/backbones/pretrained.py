@@ -28,7 +28,7 @@ class Pretrained(nn.Module):
 
     @attrs.frozen
     class Config:
-        name: str = attrs.field(default="google-bert/bert-base-uncased", converter=_folder_or_name)
+        name: str = attrs.field(default="google-bert/bert-base-uncased", converter=_folder_or_name)  # or a folder
         adapter_dim: int = option(0, 0, 8192)  # Houlsby's bottleneck; 0: no adapters
         output: Literal["last", "mean"] = "last"  # the last layer's states, or the mean over all layers'
         dropout: float = option(0.1, 0, 0.99)

@@ -19,8 +19,8 @@ class LowRank(Fusion):
     @attrs.frozen
     class Config:
         dim: int = option(32, 1, 8192)  # of each modality's vector
-        rank: int = option(4, 1, 1024)
-        out_dim: int = option(32, 1, 8192)
+        rank: int = option(4, 1, 1024)  # R, the factors for each modality
+        out_dim: int = option(32, 1, 8192)  # of the fused vector
         dropout: float = option(0.2, 0, 0.99)
 
     def __init__(self, config: Config, context: FusionContext) -> None:

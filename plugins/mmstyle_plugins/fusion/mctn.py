@@ -23,8 +23,8 @@ class MCTN(Fusion):
     @attrs.frozen
     class Config:
         dim: int = option(48, 1, 8192)
-        translation: float = option(0.1, 0, 1000)  # λ_t
-        cycle: float = option(0.1, 0, 1000)  # λ_c
+        translation: float = option(0.1, 0, 1000)  # λ_t, the weight of the translations' error
+        cycle: float = option(0.1, 0, 1000)  # λ_c, the weight of the error back in text
         dropout: float = option(0.1, 0, 0.99)
 
     def __init__(self, config: Config, context: FusionContext) -> None:

@@ -17,7 +17,7 @@ class RMFN(Fusion):
     @attrs.frozen
     class Config:
         dim: int = option(32, 1, 8192)  # of each modality's LSTM, and of the fused code z
-        stages: int = option(3, 1, 64)  # K
+        stages: int = option(3, 1, 64)  # K, at each word
         dropout: float = option(0.2, 0, 0.99)  # on the other modalities' entries
 
     def __init__(self, config: Config, context: FusionContext) -> None:

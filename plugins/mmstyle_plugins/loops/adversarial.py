@@ -20,9 +20,9 @@ class Adversarial:
 
     @attrs.frozen
     class Config:
-        reconstruction: float = option(1.0, 0, 1e6)
-        kl_style: float = option(0.03, 0, 1e6)
-        kl_content: float = option(0.03, 0, 1e6)
+        reconstruction: float = option(1.0, 0, 1e6)  # the weight of −log p(x | s, c)
+        kl_style: float = option(0.03, 0, 1e6)  # λ_kl for the style latent
+        kl_content: float = option(0.03, 0, 1e6)  # λ_kl for the content latent
         style: float = option(1.0, 0, 1e6)  # J_mul(s): the style latent predicts the label
         words: float = option(0.3, 0, 1e6)  # J_mul(c): the content latent predicts the bag of words
         style_entropy: float = option(1.0, 0, 1e6)  # J_adv(s): the content latent hides the label

@@ -23,8 +23,8 @@ class Predictor(nn.Module):
 
     @attrs.frozen
     class Config:
-        pool: Literal["gru", "mean", "first", "last"] = "gru"
-        gru_dim: int = option(60, 1, 8192)
+        pool: Literal["gru", "mean", "first", "last"] = "gru"  # how the backbone's states become one vector
+        gru_dim: int = option(60, 1, 8192)  # of the pooling GRU
         head_dim: int = option(60, 0, 8192)  # the head's hidden layer; 0: a linear head
         dropout: float = option(0.1, 0, 0.99)
 

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -14,12 +13,11 @@ from mmstyle.recipe import option
 from mmstyle_plugins.models._beam import beam_search
 from mmstyle_plugins.models._decoder import Decoder
 from mmstyle_plugins.models._markers import Markers, neighbours, with_gaps
+from mmstyle_plugins.models._search import search
 
 END, START, GAP, RARE = 0, 1, 2, 3  # below FIRST_WORD; END is also what padding holds
 _STYLE_SAMPLE = 2000  # sentences of each style that give its mean
 _GROWTH = 6  # words by which a rewrite may be longer than its source
-_CONVINCED = math.log(2)  # the most doubt that needs no retry
-_LOST_WORD = 0.1  # in reranking, the cost of dropping a word of the source, as doubt
 
 
 class Gaussian(NamedTuple):
@@ -66,8 +64,8 @@ class VAE(nn.Module):
     @attrs.frozen
     class Config:
         content: Literal["token", "memory"] = "token"  # CNT's one vector, or a convolution over all the states
-        style_dim: int = option(16, 1, 8192)
-        content_dim: int = option(128, 1, 8192)
+        style_dim: int = option(16, 1, 8192)  # d_s, of the style latent
+        content_dim: int = option(128, 1, 8192)  # d_c, of each content vector
         layers: int = option(2, 1, 256)  # of the decoder, which is as wide as the backbone
         heads: int = option(4, 1, 256)
         dropout: float = option(0.1, 0, 0.99)
@@ -123,12 +121,12 @@ class VAE(nn.Module):
 
     # Encoding
 
-    def _known(self, ids: Tensor) -> Tensor:
+    def known(self, ids: Tensor) -> Tensor:
         return ids.masked_fill(ids >= self.vocabulary, RARE)
 
     def _states(self, text: Stream) -> Stream:
         """The encoder over [STL, CNT, words]: [B, 2 + T, dim]."""
-        words = self.backbone.embed(Stream(self._known(text.values), text.mask))
+        words = self.backbone.embed(Stream(self.known(text.values), text.mask))
         x = torch.cat([repeat(self.stl_cnt, "t d -> b t d", b=len(words)), words], dim=1)
         mask = F.pad(text.mask, (2, 0), value=True)
         return Stream(self.backbone(x, None, mask), mask)
@@ -145,12 +143,12 @@ class VAE(nn.Module):
 
     def _hidden(self, text: Stream) -> Tensor:
         """[B, T]: the words that the content pass does not see."""
-        config, ids = self.config, self._known(text.values)
+        config, ids = self.config, self.known(text.values)
         hidden = text.mask & (self.markers.ratios()[ids] > (config.marker_ratio or torch.inf))
         if not self.training:
             return hidden
         draws = torch.rand(3, *ids.shape, device=ids.device)
-        hidden = (hidden & (draws[0] < 0.9)) | (draws[1] < config.noise)  # it must learn to copy a marker too
+        hidden = (hidden & (draws[0] < 0.85)) | (draws[1] < config.noise)  # it must learn to copy a marker too
         if config.spans:  # a gap should sometimes stand for a phrase
             before, after = neighbours(hidden & text.mask)
             hidden = hidden | ((before | after) & (draws[2] < 3 * config.noise))
@@ -163,6 +161,9 @@ class VAE(nn.Module):
             text = with_gaps(text, self._hidden(text), GAP, self.config.spans)
             states = self._states(text)
         return Latents(style, self._content(states, text))
+
+    def style_of(self, text: Stream) -> Tensor:  # [B, d_s]
+        return self._style(self._states(text)).mean
 
     def latents(self, text: Stream) -> dict[str, Tensor]:
         latents = self.encode(text)
@@ -180,9 +181,9 @@ class VAE(nn.Module):
         ids, mask = batch.text.values * batch.text.mask, F.pad(batch.text.mask, (1, 0), value=True)
         inputs, targets = F.pad(ids, (1, 0), value=START), F.pad(ids, (0, 1), value=END)
         memory = self.decoder.remember(style, content.latent.sample(), content.mask)
-        log_p = self.decoder(self.backbone.embed(Stream(self._known(inputs), mask)), mask, memory)
+        log_p = self.decoder(self.backbone.embed(Stream(self.known(inputs), mask)), mask, memory)
 
-        ways = log_p.gather(-1, self._known(targets)[..., None])  # [B, T, 1]: to write the word
+        ways = log_p.gather(-1, self.known(targets)[..., None])  # [B, T, 1]: to write the word
         if self.config.copy:  # ... or to point at it, which is the only way for a rare word that is there
             holds = (targets[..., None] == content.ids[:, None]) & content.mask[:, None]  # [B, T, S]
             ways = ways.masked_fill((targets >= self.vocabulary)[..., None] & holds.any(-1, keepdim=True), -1e4)
@@ -191,7 +192,7 @@ class VAE(nn.Module):
 
     def bag_of_words(self, text: Stream) -> Tensor:
         """t_c: each word's share of the sentence, [B, V]. All zero if none of its words counts."""
-        config, ids = self.config, self._known(text.values)
+        config, ids = self.config, self.known(text.values)
         counted = text.mask & (ids >= FIRST_WORD + config.stop_words)  # the vocabulary is sorted by frequency
         if config.stop_words and config.marker_ratio:
             counted = counted & (self.markers.ratios()[ids] <= config.marker_ratio)
@@ -207,7 +208,7 @@ class VAE(nn.Module):
             if (wanted := seen[batch.label] < _STYLE_SAMPLE).any():
                 text = Stream(batch.text.values[wanted], batch.text.mask[wanted])
                 members = F.one_hot(batch.label[wanted], len(seen)).T.float()  # [styles, B]
-                total, seen = total + members @ self._style(self._states(text)).mean, seen + members.sum(1)
+                total, seen = total + members @ self.style_of(text), seen + members.sum(1)
         self.class_styles.copy_(total / seen.clamp(min=1)[:, None])
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
@@ -227,7 +228,7 @@ class VAE(nn.Module):
         def advance(prefixes: Tensor, parents: Tensor) -> Tensor:
             memory.reorder(parents)
             real = torch.ones_like(prefixes, dtype=torch.bool)
-            newest = self.backbone.embed(Stream(self._known(prefixes), real))[:, -1:]
+            newest = self.backbone.embed(Stream(self.known(prefixes), real))[:, -1:]
             log_p = self.decoder(newest, real[:, -1:], memory)[:, 0]
             if self.config.copy:  # a word's probability is that of writing it plus that of pointing at it
                 p = log_p.exp()
@@ -238,51 +239,17 @@ class VAE(nn.Module):
 
         return beam_search(advance, limits, beam, START, END)
 
+    def candidates(self, text: Stream, hidden: Tensor, style: Tensor, beam: int) -> tuple[Stream, Tensor]:
+        """The beam's sentences [B·beam, T] for a source without its `hidden` words, and their log p [B, beam]."""
+        gapped = with_gaps(text, hidden, GAP, self.config.spans)
+        ids, log_p = self.write(style, self._content(self._states(gapped), gapped), text.mask.sum(1) + _GROWTH, beam)
+        return Stream(ids.flatten(0, 1), ids.flatten(0, 1) != END), log_p
+
     def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
-        """The poster decodes the content's mean with the target's mean style. The rest is `rerank` and `retries`."""
-        config, beam = self.config, beam or self.config.beam
-        own = self._style(self._states(text)).mean
-        style = torch.lerp(own, self.class_styles[to], strength)
+        """Decode the content's mean with the target class's mean style."""
+        style = torch.lerp(self.style_of(text), self.class_styles[to], strength)
         goal = to if strength >= 1 else self.style_head(style).argmax(-1)  # a low strength stays on its own side
-
-        # [B, T]: how strongly each word speaks against the goal.
-        against = self.markers.against()[goal].gather(1, self._known(text.values)) * text.mask
-        hidden = against > (config.first_ratio or config.marker_ratio or torch.inf)
-        if config.marker_ratio:
-            hidden = hidden | (_largest(against) & (self._doubt(own, goal) > _CONVINCED)[:, None])
-
-        rewrites: list[list[int]] = [[] for _ in goal]
-        best, rows = torch.full_like(own[:, 0], -torch.inf), torch.arange(len(goal), device=goal.device)
-        for _ in range(1 + config.retries):
-            source = Stream(text.values[rows], text.mask[rows])
-            gapped = with_gaps(source, hidden[rows], GAP, config.spans)
-            content = self._content(self._states(gapped), gapped)
-            ids, score = self.write(style[rows], content, source.mask.sum(1) + _GROWTH, beam)  # [R, beam, T], [R, beam]
-            doubt = torch.zeros_like(score)
-            if config.rerank or config.retries:
-                written = Stream(ids.flatten(0, 1), ids.flatten(0, 1) != END)
-                styles = self._style(self._states(written)).mean
-                doubt = self._doubt(styles, goal[rows].repeat_interleave(beam)).view_as(score)
-                kept = (source.values[:, None, :, None] == ids[:, :, None]).any(-1)  # [R, beam, S]
-                score = score - config.rerank * (doubt + _LOST_WORD * (source.mask[:, None] & ~kept).sum(-1))
-            score, choice = score.max(1)
-            chosen = torch.arange(len(rows), device=rows.device), choice
-            for row, words, better in zip(
-                rows.tolist(), ids[chosen].tolist(), (score > best[rows]).tolist(), strict=True
-            ):
-                if better:
-                    rewrites[row] = [word for word in words if word != END]
-            best[rows] = best[rows].maximum(score)
-            rows = rows[doubt[chosen] > _CONVINCED]
-            if not len(rows):
-                break
-            hidden = hidden | _largest(against * ~hidden)
-        return rewrites
-
-    def _doubt(self, style: Tensor, goal: Tensor) -> Tensor:
-        """−log p(goal) by the style head, with its odds cut to a ninth: it should be sure, and not just lean."""
-        logits = self.style_head(style)
-        return F.cross_entropy(logits - math.log(9) * F.one_hot(goal, logits.shape[1]), goal, reduction="none")
+        return search(self, text, style, goal, beam or self.config.beam)
 
     @torch.no_grad()
     def _require_two_way_backbone(self) -> None:
@@ -292,8 +259,3 @@ class VAE(nn.Module):
         if torch.equal(first, second):
             raise ValueError("STL and CNT stand first, and in this backbone a step does not see the later ones")
         self.train()
-
-
-def _largest(x: Tensor) -> Tensor:
-    """[B, T], true at each row's largest entry."""
-    return F.one_hot(x.argmax(1), x.shape[1]).bool()

@@ -21,10 +21,10 @@ class SAdLaN(nn.Module):
 
     @attrs.frozen
     class Config:
-        ratio: float = option(0.3, -100, 100)
+        ratio: float = option(0.3, -100, 100)  # r rises with depth from 0 towards this
         stepped: bool = True  # false: r = 1 at every layer
         hidden: int = option(0, 0, 8192)  # of the style MLP; 0: as wide as the style
-        kernel: Literal["auto", "torch", "triton"] = execution_option("auto")
+        kernel: Literal["auto", "torch", "triton"] = execution_option("auto")  # "auto" picks by device and size
 
     def __init__(self, config: Config, site: NormSite) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ class Classification:
 
     @attrs.frozen
     class Config:
-        label_smoothing: float = option(0.0, 0, 1)
+        label_smoothing: float = option(0.0, 0, 1)  # the share of the target that is spread over all classes
 
     def __init__(self, config: Config, data: DataSpec) -> None:
         if not 2 <= len(data.label_names) <= 10_000:

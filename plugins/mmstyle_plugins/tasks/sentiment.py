@@ -19,7 +19,7 @@ class Sentiment:
 
     @attrs.frozen
     class Config:
-        loss: Literal["l1", "mse"] = "l1"
+        loss: Literal["l1", "mse"] = "l1"  # absolute or squared error
         limit: float = option(3.0, 0, 1e30)  # labels beyond ±limit are refused
 
     def __init__(self, config: Config, data: DataSpec) -> None:
