@@ -60,7 +60,8 @@ def _keys(title, config):
     for field in attrs.fields(config):
         default = field.default.factory() if isinstance(field.default, attrs.Factory) else field.default
         yield f"key {title}{field.name} = {default!r}"
-        yield from (f"key {title}{field.name} may be {c}" for c in getattr(field.type, "__args__", ()) if type(c) is str)
+        choices = getattr(field.type, "__args__", ())
+        yield from (f"key {title}{field.name} may be {choice}" for choice in choices if type(choice) is str)
 
 
 def lines():

@@ -17,7 +17,9 @@ from mmstyle.recipe.tables import DataConfig, TrainConfig
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-BLOCKS = {name: re.findall(r"^```(python|sh)\n(.*?)^```", page, re.DOTALL | re.MULTILINE) for name, page in PAGES.items()}
+BLOCKS = {
+    name: re.findall(r"^```(python|sh)\n(.*?)^```", page, re.DOTALL | re.MULTILINE) for name, page in PAGES.items()
+}
 
 
 def commands(text):
@@ -43,7 +45,9 @@ def test_the_examples_run(page, cli, monkeypatch, tiny_bert):
         for words in commands(text) if language == "sh" else ():
             if words[0] in ("run", "ablate"):
                 bert = {"backbone.pretrained.name": tiny_bert} if re.search("bert|table7", words[1]) else {}
-                words += flags(TINY | SMALL.get(words[1], {}) | bert) + ["--seeds", "1", "--jobs", "1"] * (words[0] != "run")
+                words += flags(TINY | SMALL.get(words[1], {}) | bert)
+            if words[0] == "ablate":
+                words += ["--seeds", "1", "--jobs", "1"]
             status, _, stderr = cli(*words)
             assert status == 0, (words, stderr)
 

@@ -55,5 +55,6 @@ def test_a_format_1_rewriter_transfers():
 @pytest.mark.usefixtures("saved")
 def test_a_format_1_checkpoint_resumes_to_the_finished_run():
     resumed = mmstyle.resume("stt_stopped", device="cpu")
-    assert [line["loss"] for line in history(resumed.path)] == pytest.approx([line["loss"] for line in history("stt")], abs=1e-3)
+    losses, expected = ([line["loss"] for line in history(run)] for run in (resumed.path, "stt"))
+    assert losses == pytest.approx(expected, abs=1e-3)
     assert resumed.metrics["test"]["mae"] == pytest.approx(mmstyle.load("stt").metrics["test"]["mae"], abs=1e-3)

@@ -244,7 +244,9 @@ def test_reports_in_a_real_browser(browser):
 
 def test_a_rewriters_report_and_study_in_a_real_browser(browser):
     data = write_lines("lines", {"a$b": "<b>", "c": "<script>"}, counts=(12, 6, 12))
-    study = mmstyle.ablate("vae_quickstart", data=data, vary=["use.normalizer=sadlan,layernorm"], overrides=TINY, out="s")
+    study = mmstyle.ablate(
+        "vae_quickstart", data=data, vary=["use.normalizer=sadlan,layernorm"], overrides=TINY, out="s"
+    )
     assert "copy baseline" in browser(mmstyle.report("s")).inner_text("body")
     page = browser(mmstyle.report(study.path / study.results[0]["run"]))
     assert page.locator("h2").all_inner_texts() == ["Metrics", "Curves", "Rewrites", "Latent spaces", "Recipe"]

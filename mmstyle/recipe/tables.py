@@ -28,7 +28,7 @@ def _not_negative(_: object, __: object, table: dict[Any, float]) -> None:
         raise ValueError("cannot hold a negative number")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class TrainConfig:
     epochs: int = option(20, 1, 1_000_000)
     max_steps: int = option(0, 0, 10**12)  # 0: no limit

@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import torch
-from mmstyle_film.film import FiLM
 
 import mmstyle
 from mmstyle.contracts import NormSite
 from mmstyle.testing import check_normalizer
+from mmstyle_film.film import FiLM
 
 
 def test_it_follows_the_contract():
