@@ -165,5 +165,5 @@ def _import_file(path: Path) -> tuple[object, Provider]:
         raise UserError("it is not a .py file")
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Compiled from the source each time: cached bytecode would miss an edit made within a second.
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    exec(compile(path.read_bytes(), spec.origin or path, "exec"), module.__dict__)
     return module, Provider(path.name, version)

@@ -151,7 +151,7 @@ def test_only_trained_weights_are_saved_and_another_base_is_refused():
 
 
 def test_a_third_partys_normalizer_keeps_the_loaded_gamma_and_beta(tiny_bert):
-    settings = {"backbone.pretrained.name": tiny_bert, "use.normalizer": "film"}
+    settings = {"backbone.pretrained.name": tiny_bert, "use.normalizer": "tilt"}
     run = train(write_npz("d.npz", make_clips()), settings, recipe="bert_sadlan_only_mosi", plugins=plugin())
     norm = run._trained.assembly.model.backbone.blocks[0].attention_norm.norm
     loaded = safetensors.torch.load_file(f"{tiny_bert}/model.safetensors")

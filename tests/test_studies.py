@@ -20,7 +20,7 @@ from mmstyle.experiments.studies.statistics import paired_difference
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve, unselected_settings
 from mmstyle.registry import discover
-from test_plugins import FILM, plugin
+from test_plugins import TILT, plugin
 from test_resume import wait_for
 
 SMALL = TINY | {"data.synthetic.clips": 40}
@@ -90,13 +90,13 @@ def test_an_override_may_not_flatten_a_studys_rows():
 
 
 def test_results_from_before_a_plugin_was_edited_are_not_reused(log):
-    arguments = {"out": "s", "overrides": SMALL | {"use.normalizer": "film"}, "plugins": plugin()}
+    arguments = {"out": "s", "overrides": SMALL | {"use.normalizer": "tilt"}, "plugins": plugin()}
     study = mmstyle.ablate("quickstart", **arguments)
-    plugin(FILM.replace("+ self.gain", "- self.gain"))
-    with pytest.raises(UserError, match=r"before film.py was edited"):
+    plugin(TILT.replace("+ self.gain", "- self.gain"))
+    with pytest.raises(UserError, match=r"before tilt.py was edited"):
         mmstyle.ablate("quickstart", **arguments)
-    mmstyle.load(study.path / study.results[0]["run"], plugins=["film.py"])
-    assert any("film.py has been edited" in line for line in log)
+    mmstyle.load(study.path / study.results[0]["run"], plugins=["tilt.py"])
+    assert any("tilt.py has been edited" in line for line in log)
 
 
 def test_an_interrupted_study_resumes():

@@ -105,7 +105,7 @@ def watching(recipe: Recipe, parts: list[tuple[str, Any]], outputs: int) -> Iter
             raise Breach(f"forward gave a {type(output).__name__}, but must give a mmstyle.contracts.Output")
         shaped("forward", output.values, (len(batch.label), outputs))
 
-    checks: dict[str, dict[str, Callable[..., Any]]] = {
+    checks: dict[str, dict[str, Any]] = {
         "normalizer": {"forward": lambda _, y, x, *__: shaped("forward", y, x.shape)},
         "backbone": {
             "embed": lambda self, y, text: shaped("embed (see `embed_dim`)", y, (*text.mask.shape, self.embed_dim)),

@@ -46,7 +46,8 @@ class Typed:
     @classmethod
     def cut(cls, lines: Sequence[str], limit: int) -> "Typed":
         parts = [["", line, ""] if len(line) > MAX_CHARACTERS else sentences.parts(line, limit) for line in lines]
-        places, overlong = [], {}
+        places = []
+        overlong: dict[str, None] = {}  # line numbers, in order and each once
         for row, line in enumerate(parts):
             for place in range(1, len(line), 2):
                 if len(line[place]) > MAX_CHARACTERS or len(sentences.tokens(line[place])) > limit:

@@ -73,7 +73,8 @@ def latent_spaces(maps: Mapping[str, np.ndarray], styles: Sequence[str]) -> Figu
     order = np.random.default_rng(0).permutation(len(styles))  # so that no style is drawn over the others
     for place, (name, points) in enumerate(maps.items(), 1):
         axes = figure.add_subplot(1, len(maps), place)
-        axes.scatter(*points[order].T, c=[palette[k % 10] for k in index[order]], s=10, alpha=0.7, linewidths=0)
+        x, y = points[order].T
+        axes.scatter(x, y, c=[palette[k % 10] for k in index[order]], s=10, alpha=0.7, linewidths=0)
         axes.set(title=f"{name} space", xticks=[], yticks=[])
     marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in palette[: len(names)]]
     figure.legend(marks, _short(names[:10].tolist()), title="style", loc="outside right upper", frameon=False)

@@ -53,13 +53,13 @@ class Decoder(nn.Module):
         self.blocks: Any = nn.ModuleList(_Block(site, norm, heads, dropout) for site in sites)
         self.norm, self.to_words = nn.LayerNorm(dim), nn.Linear(dim, words)
         self.to_pointer = nn.Linear(dim, dim) if copy else None
-        for block in self.blocks:
-            _require_stepwise(block.norms[0], sites[0])
+        for block, site in zip(self.blocks, sites, strict=True):
+            _require_stepwise(block.get_submodule("norms.0"), site)
 
     def remember(self, style: Tensor, content: Tensor, mask: Tensor) -> Memory:  # [B, d_s], [B, S, d_c], [B, S]
         content = self.from_content(content)
         crossed = [block.cross_attention.keys_values(content) for block in self.blocks]
-        return Memory(style, mask, crossed, self.to_pointer and self.to_pointer(content))
+        return Memory(style, mask, crossed, self.to_pointer(content) if self.to_pointer else None)
 
     def forward(self, x: Tensor, mask: Tensor, memory: Memory) -> Tensor:
         """Embedded words [B, T, dim] -> log-probabilities of what comes after each.

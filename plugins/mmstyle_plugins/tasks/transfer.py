@@ -78,8 +78,8 @@ def _matches(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> np.
 
 
 def _bleu(matches: np.ndarray) -> float:
-    counts = matches.tolist()
-    return BLEU.compute_bleu(counts[:4], counts[4:8], *counts[8:], smooth_method="exp").score
+    *counts, length, reference_length = matches.tolist()
+    return BLEU.compute_bleu(counts[:4], counts[4:], length, reference_length, smooth_method="exp").score
 
 
 def _gm(accuracy: float, bleu: float) -> float:
