@@ -17,7 +17,9 @@ from mmstyle.registry import Provider, Registries, discover
 
 SNAPSHOT = Path(__file__).parent / "promise/surface.txt"
 MODULES = ["", ".contracts", ".data", ".nn", ".ops", ".recipe", ".registry", ".testing"]
-HANDED_OVER = {"Run", "Study", "Checked", "Table", "Registries", "Registry"}  # which users never build themselves
+# Users never build these themselves.
+HANDED_OVER = {"Run", "Study", "Checked", "Table", "Registries", "Registry", "DataSpec", "Rewrites", "Stopped"}
+HANDED_OVER |= {f"{kind}Context" for kind in ("Backbone", "Fusion", "Model", "Loop")}
 
 
 def names():

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmstyle.contracts import NormSite, Stream
-from mmstyle.nn import Dropout, Encoder, resample
+from mmstyle.nn import Dropout, Encoder
+from mmstyle.nn.sequences import resample
 from mmstyle_plugins.normalizers.adain import AdaIN
 from mmstyle_plugins.normalizers.sadlan import SAdLaN
 

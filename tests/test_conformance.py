@@ -82,6 +82,44 @@ def test_a_broken_normalizer_is_told_what_to_fix(forward, advice):
         testing.check_normalizer(normalizer(forward))
 
 
+@pytest.mark.parametrize(
+    ("added", "advice"),
+    [
+        (lambda self: setattr(self, "extra", nn.BatchNorm1d(16)), "in training, .* changes with the padding"),
+        (lambda self: setattr(self, "gains", [nn.Parameter(torch.ones(16))]), "`gains` is neither trained nor saved"),
+        (lambda self: setattr(type(self), "needs_style", False) or setattr(self, "needs_style", True), "on the class"),
+    ],
+)
+def test_faults_that_plain_calls_do_not_show(added, advice):
+    class Broken(normalizer(lambda self, x, b, mask: self.extra(x.transpose(1, 2)).transpose(1, 2) + b)):
+        def __init__(self, config, site):
+            super().__init__(config, site)
+            self.extra = nn.Identity()
+            added(self)
+
+    with pytest.raises(AssertionError, match=advice):
+        testing.check_normalizer(Broken)
+
+
+def test_a_fusion_whose_loss_trains_nothing_fails():
+    class Broken(component("fusion", "late")):
+        def after(self, pooled, text, others):
+            values = super().after(pooled, text, others).values
+            return Tap(values, losses={"size": values.detach().square().sum(1)})
+
+    with pytest.raises(AssertionError, match='loss "size" trains nothing'):
+        testing.check_fusion(Broken)
+
+
+def test_a_loop_with_a_rate_of_its_own_passes():
+    class Own(component("loop", "supervised")):
+        def __init__(self, config, context):
+            self.model, self.task = context.model, context.task
+            self.update = context.update(torch.optim.SGD(self.model.parameters(), lr=0.01), self.losses)
+
+    testing.check_loop(Own)
+
+
 def test_the_same_normalizer_unbroken_passes_if_it_declares_its_style():
     testing.check_normalizer(normalizer(lambda self, x, b, mask: x + b))
     with pytest.raises(AssertionError, match="needs_style = True"):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 import mmstyle
 from helpers import make_clips, train, write_npz
 from mmstyle import UserError
+from mmstyle.data import Corpus, Example
 from mmstyle.registry import KINDS, discover
 
 TILT = '''
@@ -83,6 +84,62 @@ def test_without_style_or_a_fallback_it_is_refused():
 def test_a_faulty_plugin_is_named(old, new, cause):
     with pytest.raises(UserError, match=cause):
         mmstyle.check("quickstart", overrides=["use.normalizer=tilt"], plugins=plugin(TILT.replace(old, new)))
+
+
+ALTERED = """
+import mmstyle, numpy as np
+from mmstyle_plugins.loops.supervised import Supervised
+from mmstyle_plugins.tasks.sentiment import Sentiment
+
+class Mine({}):
+    {}
+
+@mmstyle.hookimpl
+def mmstyle_register(registry):
+    registry.{}s.add("mine", Mine)
+"""
+
+
+def altered(kind, body):
+    source = ALTERED.format({"task": "Sentiment", "loop": "Supervised"}[kind], body, kind)
+    return train(settings={f"use.{kind}": "mine"}, plugins=plugin(source))
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "cause"),
+    [
+        ("task", "baseline = None", r"needs the method baseline\(self, labels\)"),
+        ("task", "label_kind = 'score'", "needs a `label_kind`"),
+        ("task", "monitor = 'mea'", 'its monitor "mea" is not among its metrics: mae'),
+        ("task", "def columns(self, outputs): return {}", '"prediction" column'),
+        ("task", "def loss(self, outputs, labels): return outputs - labels", r"loss gave the shape \[3, 3\]"),
+        ("task", "def scores(self, outputs, labels): return 1 / 0", "scores failed at .*line 7"),
+        ("loop", "def step(self, step): self.update(step)", "step gave None"),
+        ("loop", "def step(self, step): return self.updates(step)", "step failed at .*line 7: AttributeError"),
+    ],
+)
+def test_a_faulty_task_or_loop_is_named_before_an_epoch_is_spent(kind, body, cause):
+    with pytest.raises(UserError, match=f"tilt.py.*{cause}"):
+        altered(kind, body)
+    assert not list(Path().rglob("history*"))
+
+
+def test_a_task_may_give_numpy_numbers():
+    run = altered("task", "def metrics(self, outputs, labels): return {'mae': np.float32(0.5)}")
+    assert run.metrics["test"] == {"mae": 0.5}
+
+
+def test_a_readers_classes_need_no_list_and_its_words_do():
+    examples = [Example(id="a", words=["x"], label=label) for label in ("sad", "glad", None)]
+    assert Corpus(examples).label_names == ("glad", "sad")
+    with pytest.raises(ValueError, match="not one string"):
+        Example(id="a", words="a sentence")
+
+
+def test_the_vae_refuses_a_normalizer_that_will_learn_to_look_ahead():
+    source = TILT.replace("return self.norm(x)", "return self.norm(x) + self.norm.bias * x.mean(1, keepdim=True)")
+    with pytest.raises(UserError, match="may not look at other steps"):
+        train(settings={"use.normalizer": "tilt"}, recipe="vae_quickstart", plugins=plugin(source))
 
 
 def test_a_broken_installed_plugin_warns_and_the_rest_work(tmp_path, monkeypatch, log):

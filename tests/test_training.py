@@ -239,7 +239,10 @@ def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, m
     classes = {"label": [row % 3 for row in range(40)], "label_names": list("abc")} if "ravdess" in name else {}
     data = write_npz("d.npz", make_clips(), **classes)
     if name.startswith("vae"):
-        data, settings = write_lines("lines"), settings | {"task.transfer.language_model": ""}
+        data, settings = (
+            write_lines("lines"),
+            settings | {"task.transfer.language_model": "", "model.vae.stop_words": 0},
+        )
     run = train(data, settings, recipe=name)
     assert sum(parameter.numel() for parameter in waiting) == run.metrics["parameters"]["trainable"]
     assert not any(waiting.values())

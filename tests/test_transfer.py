@@ -78,7 +78,29 @@ def test_a_long_line_goes_by_sentence_and_an_overlong_sentence_is_reported(run, 
     assert run.transfer([], "positive") == []
 
 
+def test_no_sentence_of_a_short_line_is_lost(run):
+    line, wanted = "Food was bad. Room was bad.", rf"(.+ {POSITIVE}.*\.\s?){{2}}"
+    Path("d.csv").write_text(f"text,style\n{line}, negative")
+    assert re.fullmatch(wanted, run.transfer(line, "positive")[0])
+    assert run.predict("d.csv")[0]["prediction"] == run.transfer(line, "positive")[0]
+    assert run.transfer("the food was bad\nthe room was bad", "positive")[0].count("\n") == 1
+
+
+def test_text_unlike_the_training_data_draws_a_warning(run):
+    with pytest.warns(UserWarning, match="line 2: most words are new"):
+        run.transfer(["The food was bad at Joe's.", "Das Essen war schlecht."], "positive")
+
+
+def test_a_style_needs_training_sentences(run):
+    Path("d.csv").write_text("text,label,split\nbad,negative,train\nbad,negative,dev\ngood,positive,dev")
+    for call in (lambda: run.evaluate("d.csv"), lambda: mmstyle.check("vae_quickstart", data="d.csv")):
+        with pytest.raises(UserError, match=r'd.csv: no training sentence has the style "positive"'):
+            call()
+
+
 def test_mistakes_are_named(run, cli):
+    with pytest.raises(UserError, match="line 2 is nan, not text"):
+        run.transfer(["a", math.nan], "positive")
     assert "its styles are: negative, positive" in cli("transfer", run.path, "--to", "angry", "hello")[2]
     assert "--input" in cli("transfer", run.path, "--to", "positive")[2]
     with pytest.raises(UserError, match="--strength"):
@@ -107,6 +129,7 @@ def test_a_table_of_three_styles_trains_and_other_data_is_judged_by_the_runs_own
         ("I can’t go,Joe's isn't \"top-notch\"...", "i ca n't go , joe 's is n't \" top-notch \" ..."),
         ("i ca n't pay $ _num_ .", "i ca n't pay $ _num_ ."),
         ("$5.50 at 9:30 (O'Brien's) हिन्दी", "$ 5.50 at 9:30 ( o'brien 's ) हिन्दी"),
+        ("awful😀bad\u200bfood→❤️ 👨\u200d👧 سيء،جدا", "awful 😀 bad \u200b food → ❤️ 👨\u200d👧 سيء ، جدا"),
     ],
 )
 def test_typed_and_tokenised_text_give_the_same_tokens(line, tokens):
@@ -124,6 +147,11 @@ def test_typed_and_tokenised_text_give_the_same_tokens(line, tokens):
         ("Bad.", "good , i can go .", "Good, I can go."),
         ('the "bad" iPhone', 'the " good " iphone', 'the "good" iPhone'),
         ("FOOD WAS BAD!", "food was good !", "FOOD WAS GOOD!"),
+        ("I can't go.", "i ca go .", "I can go."),
+        ("Can go.", "can n't go .", "Can't go."),
+        ("Bad food, CA.", "good food , ca .", "Good food, CA."),
+        ("i ca n't go .", "i ca go .", "i ca go ."),
+        ("Bad food, bad :)", "good , good food . : )", "Good, good food. :)"),
     ],
 )
 def test_a_rewrite_takes_its_sources_form(line, written, text):
@@ -133,10 +161,22 @@ def test_a_rewrite_takes_its_sources_form(line, written, text):
 
 @given(st.text(st.sampled_from("theTHE food n't.,!’\"-5İß\t") | st.characters(exclude_categories=["Cs"]), max_size=30))
 def test_a_copy_gives_the_line_back(line):
-    parts = sentences.parts(line, 3)
+    parts = sentences.parts(line)
     assert "".join(parts) == line
     for part in parts[1::2]:
         assert sentences.decode(sentences.encode(part, IDS), part, WORDS, IDS) == part
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'Dr. Li was rude.|"Bad food!"|He left...|Never again?!|ok',
+        "at 5 p.m. it was ... $4.50 vs. $3 . )",
+        "wow !|she said `` no . ''",
+    ],
+)
+def test_where_sentences_end(line):
+    assert sentences.parts(line.replace("|", " "))[1::2] == line.split("|")
 
 
 def test_a_placeholder_is_never_in_the_vocabulary():
@@ -160,6 +200,14 @@ def test_lines_as_people_save_them(pattern):
     assert mmstyle.inspect_data("other")["splits"] == {"train": 48, "valid": 12, "test": 12}
 
 
+def test_a_style_may_have_any_name(log):
+    names = ["pt", "very formal", "2.5", "c++", "礼貌", "test"]
+    folder = write_lines("d", dict.fromkeys([*names, "md"], "word"))
+    assert {label for _, label, *_ in read(folder)} == set(names)
+    assert any("train.md is left out" in line for line in log)
+    assert {row[1] for row in read(write_lines("e", {"md": "a", "py": "b"}, "{split}.{style}.txt"))} == {"md", "py"}
+
+
 def test_references_in_both_forms():
     folder = write_lines("d", counts=(4, 1, 2))
     (folder / "references").mkdir()
@@ -173,6 +221,9 @@ def test_references_in_both_forms():
     [
         ("reference0.0", b"one\n", "has 1 lines, but test.0 has 6"),
         ("reference.0", b"other\tone\n" * 6, "not the lines of test.0"),
+        ("reference.0", b"the film was bad .\t\n" * 6, "no rewrite follows the tab"),
+        ("train.0 copy", b"x\n", "may be a copy of train.0"),
+        ("train.0.orig", b"x\n", "may be a copy of train.0"),
         ("dev.2", b"x\n", 'the style "2", but no train file'),
         ("valid.0", b"x\n", "dev.0 and valid.0 stand for the same"),
         ("train.1", b"\n", "train.1 is empty"),

@@ -39,6 +39,8 @@ def _modalities(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
 
 
 def _words(words: Iterable[str] | None) -> tuple[str, ...] | None:
+    if isinstance(words, str):
+        raise ValueError("`words` must be a list of words, not one string: split it")
     return None if words is None else tuple(words)
 
 
@@ -77,8 +79,8 @@ class Example:
 class Corpus:
     """Checked examples, and the facts that follow from them.
 
-    `label_names` orders the classes, and `columns` names each modality's features where the file does.
-    A ValueError says which clip is at fault; the caller adds the file's name.
+    `label_names` orders the classes, by default alphabetically, and `columns` names each modality's features where
+    the file does. A ValueError says which clip is at fault; the caller adds the file's name.
     """
 
     def __init__(
@@ -89,6 +91,9 @@ class Corpus:
         if len(set(label_names)) < len(label_names):
             raise ValueError(f"two classes share a name in {list(label_names)}")
         self.examples, self.label_names, self.columns = list(examples), tuple(label_names), columns or {}
+        if not self.label_names:
+            labels = ([e.label] if isinstance(e.label, str) else e.label for e in self.examples)
+            self.label_names = tuple(sorted({name for x in labels if isinstance(x, list | tuple) for name in x}))
         self.widths: dict[str, int] = {}  # "text" is among them if the file has word vectors
         for row, example in enumerate(self.examples):
             try:

@@ -38,6 +38,12 @@ def encode_labels(
     return np.array(encoded, np.int64 if spec.label_kind == "class" else np.float32)
 
 
+def require_each_style(spec: DataSpec, train_labels: np.ndarray) -> None:
+    """A style with no training sentence could be neither written nor judged."""
+    if missing := [name for index, name in enumerate(spec.label_names) if index not in train_labels]:
+        raise UserError(f'no training sentence has the style "{missing[0]:.80}"')
+
+
 def show_label(label: Label | None) -> float | str | None:
     if isinstance(label, float):
         return float(str(np.float32(label)))  # 2.4, not 2.4000000953674316

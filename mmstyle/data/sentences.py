@@ -1,25 +1,29 @@
 """Sentences as people type them, to tokens, and a rewrite's tokens back to the form that its source had."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 
 import numpy as np
+import regex as re
 
 from mmstyle.contracts import FIRST_WORD
 
-_LETTER = r"[^\s!-/:-@\[-^`{-~¡¿«»\u2010-\u2027、。！？，]"
+_LETTER = r"[\p{L}\p{M}\p{N}_\u00ad\u200c\u200d]"  # with the soft hyphen and the joiners, which stand inside words
 _CLITIC = r"(?:n['’]t|['’](?:s|m|re|ve|ll|d))\b"  # split off as in the Penn Treebank, and so in Yelp: "ca n't"
 _TOKEN = re.compile(
     rf"{_CLITIC}|<\w{{1,20}}>|(?:(?!{_CLITIC}){_LETTER}|(?<={_LETTER})(?!{_CLITIC})[-'’](?={_LETTER})"
-    r"|(?<=\d)[.,:/](?=\d))+|\.{2,}|-{2,}|``|''|\S",
+    r"|(?<=\d)[.,:/](?=\d))+|\.{2,}|-{2,}|``|''|(?=\S)\X",
     re.IGNORECASE,
 )
 _CLOSING = re.compile(rf"{_CLITIC}|\.+|[,!?;:)%…]", re.IGNORECASE)  # prose has no space before these
 _PLACEHOLDER = re.compile(r"_\w+_|<\w+>")  # a corpus's own, such as _num_ or <unk>
 _ENDS = (".", "!", "?")
+_STEMS = {"ca": "can", "wo": "will", "sha": "shall"}  # how three words are spelt before n't, and without it
+_SHORTENED = r"\b(?:mr|mrs|ms|dr|prof|st|jr|sr|vs|etc|\p{L})"  # a full stop after these ends no sentence
+_END = rf"(?:[!?]|(?<![.]|(?i:{_SHORTENED}))\.)[\"'’”»)]{{0,3}}"
+_BREAK = re.compile(rf"(?<=\S)((?<={_END})\s++(?![.!?)]|''|\"$)|(?<=\.\.|…)\s++(?=\p{{Lu}})|[^\S\n]*+\n\s*+)")
 
 
 def _key(token: str) -> str:
@@ -53,7 +57,8 @@ def decode(written: Sequence[int], line: str, words: Sequence[str], ids: Mapping
     blocks = SequenceMatcher(None, keys, new, autojunk=False).get_matching_blocks()
     kept = {block.b + k: block.a + k for block in blocks for k in range(block.size)}
     spelling = {key: match[0] for key, match in zip(keys, typed, strict=True) if key not in ids}
-    tokenised = any(_CLOSING.fullmatch(m[0]) and line[: m.start()].endswith(" ") for m in typed)
+    spaced = [line[: m.start()].endswith(" ") for m in typed if _CLOSING.fullmatch(m[0])]
+    tokenised = sum(spaced) > len(spaced) / 2
     capitalised = next((letter.isupper() for letter in line if letter.isalpha()), False)
 
     text = ""
@@ -61,18 +66,19 @@ def decode(written: Sequence[int], line: str, words: Sequence[str], ids: Mapping
         source, before = kept.get(place), kept.get(place - 1)
         opens = not any(map(str.isalpha, text)) or new[place - 1] in _ENDS
         word = spelling.get(key, key) if source is None else typed[source][0]
+        if not tokenised:
+            was_negated = None if source is None else keys[source + 1 : source + 2] == ["n't"]
+            word = _stem(word, new[place + 1 : place + 2] == ["n't"], was_negated)
         if line.isupper() or (key == "i" and not line.islower() and source is None):
             word = word.upper()
         elif opens and capitalised and key in ids and (source is None or not place):
             word = word[0].upper() + word[1:]
         elif source == 0 and not opens and key in ids and key != "i" and word.istitle():
             word = key  # it had its capital from standing first
-        if source is not None and before == source - 1:
+        if source and (before == source - 1 or not key[0].isalnum()):  # a kept mark, such as a quote, keeps its side
             space = line[typed[source - 1].end() : typed[source].start()]
         elif tokenised:
             space = " "
-        elif source and not key[0].isalnum():  # a mark that is kept, such as a closing quote, keeps its side
-            space = line[typed[source - 1].end() : typed[source].start()]
         elif before is not None and before + 1 < len(typed) and not new[place - 1][-1].isalnum():
             space = line[typed[before].end() : typed[before + 1].start()]
         else:
@@ -81,12 +87,17 @@ def decode(written: Sequence[int], line: str, words: Sequence[str], ids: Mapping
     return text
 
 
-def parts(line: str, limit: int) -> list[str]:
-    """The line with its margins apart, and cut into its sentences if it has more than `limit` tokens.
+def _stem(word: str, negated: bool, was_negated: bool | None) -> str:
+    """Undo the tokens' spelling: "ca" alone is "can", and "will" before n't is "wo". A new word has no past."""
+    if negated == was_negated:
+        return word
+    spellings = {whole: stem for stem, whole in _STEMS.items()} if negated else _STEMS
+    spelt = spellings.get(word.lower())
+    return word if spelt is None else spelt.title() if word.istitle() else spelt
 
-    Joined, the parts give the line again. The even ones are white space.
-    """
+
+def parts(line: str) -> list[str]:
+    """The line's sentences, between white space: joined, the parts give the line again, and the odd ones are text."""
     body = line.strip()
-    inner = re.split(r"(?<=[.!?])(\s+)(?![.!?])", body) if len(tokens(body)) > limit else [body]
     start = len(line) - len(line.lstrip())
-    return [line[:start], *inner, line[start + len(body) :]]
+    return [line[:start], *_BREAK.split(body), line[start + len(body) :]]

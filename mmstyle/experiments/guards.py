@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from mmstyle.contracts import Fusion, Output, Tap
+from mmstyle.contracts import Fusion, Output, Step, Tap
 from mmstyle.errors import TrainingError, UserError
 from mmstyle.recipe.resolve import Recipe
 from mmstyle.registry import Entry
@@ -19,12 +19,20 @@ _METHODS = {  # of each kind, with their arguments
     "fusion": {"before": "text, others", "after": "pooled, text, others"},
     "model": {"parameter_groups": ""},
     "loop": {"step": "step"},
-    "task": {},
+    "task": dict.fromkeys(("loss", "metrics", "scores"), "outputs, labels")
+    | {"columns": "outputs", "baseline": "labels"},
+    "rewriting task": {
+        "fit": "sentences, styles",
+        "metrics": "rewrites, final",
+        "scores": "rewrites",
+        "probe": "fitted, fitted_styles, latents",
+    },
     "data": {"read": ""},
 }
 _ATTRIBUTES = {
     "backbone": ("embed_dim", "dim"),
-    "task": ("outputs", "monitor", "higher_is_better", "metrics", "scores"),
+    "task": ("outputs", "monitor", "higher_is_better"),
+    "rewriting task": ("outputs", "monitor", "higher_is_better", "sample"),
 }
 
 
@@ -69,11 +77,34 @@ def construct(recipe: Recipe, kind: str, context: Any) -> Any:
             built = component(config, context)
         except ValueError as error:
             raise recipe.error(f'{kind} "{entry.name}" cannot be used here: {error}') from error
-    for method, arguments in _METHODS[kind].items():
+    contract = "rewriting task" if kind == "task" and hasattr(built, "vocabulary") else kind
+    for method, arguments in _METHODS[contract].items():
         _require_call(entry, getattr(built, method, None), method, arguments)
-    if missing := [name for name in _ATTRIBUTES.get(kind, ()) if not hasattr(built, name)]:
+    if missing := [name for name in _ATTRIBUTES.get(contract, ()) if not hasattr(built, name)]:
         raise UserError(f"{entry}: needs `{missing[0]}`; see mmstyle.contracts")
+    if kind == "loop":
+        built.step = _first_watched(entry, built.step)
     return built
+
+
+def _first_watched(entry: Entry, step: Callable[[Step], Any]) -> Callable[[Step], Any]:
+    """A loop cannot be tried without training, so its first real step is the trial."""
+    tried = False
+
+    def watched(batches: Step) -> Any:
+        nonlocal tried
+        if tried:
+            return step(batches)
+        tried = True
+        with blaming(entry, "step"):
+            logged = step(batches)
+            if not isinstance(logged, dict) or not logged:
+                raise Breach(f"step gave {logged!r:.40}, but must give the scalars to log, by name")
+            for name, scalar in logged.items():
+                shaped(f'step, for "{name}",', scalar, ())
+        return logged
+
+    return watched
 
 
 def _require_call(entry: Entry, function: Any, name: str, arguments: str) -> None:

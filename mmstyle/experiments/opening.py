@@ -116,6 +116,8 @@ def _loadable(recipe: Recipe, kind: str) -> dict[str, Any]:
 def with_task(recipe: Recipe, kind: LabelKind) -> Recipe:
     """The recipe's own task, or else the one that offers itself for this kind of label."""
     if "task" in recipe.use:
+        if getattr(recipe.component("task"), "label_kind", None) not in KIND_WORDS:
+            raise UserError(f"{recipe.entry('task')}: its class needs a `label_kind`: {', '.join(KIND_WORDS)}")
         return recipe
     tasks = _loadable(recipe, "task")
     offers = [name for name, task in tasks.items() if getattr(task, "default", False) and task.label_kind == kind]

@@ -15,7 +15,7 @@ from mmstyle.contracts import DataSpec
 from mmstyle.data import Corpus
 from mmstyle.data.corpus import SPLITS
 from mmstyle.data.features import Features
-from mmstyle.data.labels import encode_labels
+from mmstyle.data.labels import encode_labels, require_each_style
 from mmstyle.engine.trainer import Trainer
 from mmstyle.engine.world import World, pick_device
 from mmstyle.errors import UserError, suggest
@@ -99,6 +99,8 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     with about(recipe.data.path):
         limits = getattr(assembly.task, "label_range", None)
         labels = {name: encode_labels(corpus, rows[name], features.spec, limits) for name in rows}
+        if assembly.rewrites:
+            require_each_style(features.spec, labels["train"])
     if features.spec.label_kind == "number" and set(np.unique(labels["train"])) <= set(range(100)):
         logger.warning("the labels are all whole numbers from 0 up. If they are classes, say so with use.task")
     if features.spec.label_kind == "class":
@@ -113,7 +115,7 @@ def prepare(recipe: Recipe, corpus: Corpus, world: World) -> Prepared:
     alone = World(world.device)
     Trainer(assembly.model, assembly.task, partial(construct, recipe, "loop"), train, alone)
     with watching(assembly.recipe, assembly.parts, assembly.task.outputs):
-        scorer(assembly, features, splits, alone).rows(splits["train"].thinned(3))
+        scorer(assembly, features, splits, alone).trial()
     return Prepared(assembly, corpus, features, splits)
 
 

@@ -1,72 +1,76 @@
-"""Sentences through a model that rewrites them, from text to text."""
+"""Lines through a model that rewrites sentences, from text to text."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from mmstyle.contracts import Batch
 from mmstyle.data import sentences
 from mmstyle.data.clips import Clips
-from mmstyle.data.text import Text
+from mmstyle.data.text import MAX_TOKENS, Text
 from mmstyle.engine.evaluation import each_clip
 from mmstyle.engine.world import World
 from mmstyle.recipe import TrainConfig
 
 MAX_CHARACTERS = 100_000  # in a line
-_NAMED = 10  # overlong lines that the warning names
+_NAMED = 10  # lines that a warning names
 
 
 def rewrite(
-    model: Any, text: Text, lines: Sequence[str], to: np.ndarray, train: TrainConfig, world: World, **search: Any
+    model: Any,
+    text: Text,
+    lines: Sequence[str],
+    to: np.ndarray,
+    train: TrainConfig,
+    world: World,
+    limit: int = MAX_TOKENS,
+    **search: Any,
 ) -> list[str]:
-    """Line i in the style `to[i]`. A line with no tokens stays as it is."""
-    encoded = [sentences.encode(line, text.ids) for line in lines]
-    rows = [row for row, ids in enumerate(encoded) if len(ids)]
-    clips = Clips([encoded[row] for row in rows], None, {}, to[rows])
+    """Line i in the style `to[i]`, a sentence at a time: a model that learnt from sentences stops after one.
+
+    A sentence of over `limit` tokens stays as it is. So does one with no letter, which has no style to change.
+    """
+    parts = [_parts(line) for line in lines]
+    places = [
+        (row, place)
+        for row, line in enumerate(parts)
+        for place in range(1, len(line), 2)
+        if not _overlong(line[place], limit) and any(map(str.isalpha, line[place]))
+    ]
+    encoded = [sentences.encode(parts[row][place], text.ids) for row, place in places]
+    clips = Clips(encoded, None, {}, to[[row for row, _ in places]])
 
     def write(batch: Batch) -> list[list[int]]:
         return model.rewrite(batch.text, batch.label, **search)
 
-    outputs = list(lines)
-    for row, ids in zip(rows, each_clip(model, write, clips, train, world), strict=True):
-        outputs[row] = sentences.decode(ids, lines[row], text.words, text.ids)
-    return outputs
+    for (row, place), ids in zip(places, each_clip(model, write, clips, train, world), strict=True):
+        parts[row][place] = sentences.decode(ids, parts[row][place], text.words, text.ids)
+    return ["".join(line) for line in parts]
 
 
-@attrs.frozen
-class Typed:
-    """Lines as a user gave them, cut into what a model can take."""
+def warn_of_unfit(lines: Sequence[str], text: Text, limit: int) -> None:
+    """Name the lines that `rewrite` will leave, and those that it is likely to garble."""
+    _warn(
+        (any(_overlong(sentence, limit) for sentence in _parts(line)[1::2]) for line in lines),
+        f"a sentence is too long and is left as it is. This run takes up to {limit} words and marks in one",
+    )
+    known = ([word in text.ids for word in sentences.tokens(line[:MAX_CHARACTERS]) if word.isalpha()] for line in lines)
+    _warn(
+        (sum(hits) < len(hits) / 2 for hits in known), "most words are new to this run, so the rewrite may be garbled"
+    )
 
-    parts: list[list[str]]
-    places: list[tuple[int, int]]  # of the parts to rewrite
 
-    @classmethod
-    def cut(cls, lines: Sequence[str], limit: int) -> "Typed":
-        parts = [["", line, ""] if len(line) > MAX_CHARACTERS else sentences.parts(line, limit) for line in lines]
-        places = []
-        overlong: dict[str, None] = {}  # line numbers, in order and each once
-        for row, line in enumerate(parts):
-            for place in range(1, len(line), 2):
-                if len(line[place]) > MAX_CHARACTERS or len(sentences.tokens(line[place])) > limit:
-                    overlong[str(row + 1)] = None
-                elif any(map(str.isalpha, line[place])):  # a rule or a number has no style to change
-                    places.append((row, place))
-        if overlong:
-            more = f" and {len(overlong) - _NAMED:,} more" if len(overlong) > _NAMED else ""
-            warnings.warn(
-                f"line {', '.join(list(overlong)[:_NAMED])}{more}: a sentence is too long and is left as it is. "
-                f"This run takes up to {limit} words and marks in one",
-                stacklevel=3,
-            )
-        return cls(parts, places)
+def _parts(line: str) -> list[str]:
+    return ["", line, ""] if len(line) > MAX_CHARACTERS else sentences.parts(line)
 
-    @property
-    def sentences(self) -> list[str]:
-        return [self.parts[row][place] for row, place in self.places]
 
-    def joined(self, rewrites: Sequence[str]) -> list[str]:
-        new = dict(zip(self.places, rewrites, strict=True))
-        return ["".join(new.get((row, i), part) for i, part in enumerate(line)) for row, line in enumerate(self.parts)]
+def _overlong(sentence: str, limit: int) -> bool:
+    return len(sentence) > MAX_CHARACTERS or len(sentences.tokens(sentence)) > limit
+
+
+def _warn(at_fault: Iterable[bool], cause: str) -> None:
+    if numbers := [str(number) for number, fault in enumerate(at_fault, 1) if fault]:
+        more = f" and {len(numbers) - _NAMED:,} more" if len(numbers) > _NAMED else ""
+        warnings.warn(f"line {', '.join(numbers[:_NAMED])}{more}: {cause}", stacklevel=4)

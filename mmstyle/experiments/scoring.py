@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import torch
 
 from mmstyle.contracts import Rewrites
 from mmstyle.data import Example
@@ -16,6 +17,7 @@ from mmstyle.engine.evaluation import each_clip, infer
 from mmstyle.engine.world import World
 from mmstyle.errors import TrainingError
 from mmstyle.experiments.assembly import Assembly
+from mmstyle.experiments.guards import Breach, blaming, shaped
 from mmstyle.experiments.rewriting import rewrite
 
 
@@ -58,30 +60,59 @@ class Scorer:
     def __init__(self, assembly: Assembly, features: Features, splits: dict[str, Split], world: World) -> None:
         self.model, self.train = assembly.model, assembly.recipe.train
         self.task: Any = assembly.task
+        self._entry = assembly.recipe.entry("task")
         self.features, self.splits, self.world = features, splits, world
 
     @property
     def baseline_name(self) -> str:
         return "mean" if self.task.label_kind == "number" else "majority"
 
+    def trial(self) -> None:
+        """Try the model on three clips and the task on its baseline, so that neither fails only after training."""
+        few, labels = self.splits["train"].thinned(3), self.splits["valid"].labels
+        self.rows(few)
+        constant = self._constant(len(labels))
+        self._metrics(constant, labels)
+        with blaming(self._entry, "scores"):
+            shaped("scores", torch.tensor(self.task.scores(constant, labels)), (len(labels),))
+        with blaming(self._entry, "loss"):
+            loss = self.task.loss(torch.tensor(self._constant(len(few))).float(), torch.tensor(few.labels))
+            shaped("loss", loss, (len(few),))
+
     def ready(self) -> None:
-        """Do now whatever could fail when the first epoch is scored."""
+        """Do now whatever is costly, and could fail when the first epoch is scored."""
 
     def metrics(self, name: str, final: bool = True) -> dict[str, float]:
         """Unless they are `final`, the costly ones are left out."""
-        return self.task.metrics(self._outputs(self.splits[name]), self.splits[name].labels)
+        return self._metrics(self._outputs(self.splits[name]), self.splits[name].labels)
 
     def rows(self, split: Split) -> list[dict[str, Any]]:
-        return _rows(split, self.task.columns(self._outputs(split)))
+        return _rows(split, self._columns(self._outputs(split)))
 
     def scored(self, name: str) -> Scored:
-        task, split = self.task, self.splits[name]
+        split = self.splits[name]
         outputs, labels = self._outputs(split), split.labels
-        constant = np.tile(task.baseline(self.splits["train"].labels), (len(split), 1))
-        metrics, baseline = task.metrics(outputs, labels), task.metrics(constant, labels)
-        return Scored(
-            metrics, baseline, _rows(split, task.columns(outputs)), split.sentences, task.scores(outputs, labels)
-        )
+        metrics, baseline = self._metrics(outputs, labels), self._metrics(self._constant(len(split)), labels)
+        rows = _rows(split, self._columns(outputs))
+        return Scored(metrics, baseline, rows, split.sentences, self.task.scores(outputs, labels))
+
+    def _metrics(self, *arguments: Any) -> dict[str, float]:
+        with blaming(self._entry, "metrics"):
+            metrics = {name: float(value) for name, value in self.task.metrics(*arguments).items()}
+            if self.task.monitor not in metrics:
+                raise Breach(f'its monitor "{self.task.monitor}" is not among its metrics: {", ".join(metrics)}')
+        return metrics
+
+    def _columns(self, outputs: np.ndarray) -> dict[str, Sequence[Any]]:
+        with blaming(self._entry, "columns"):
+            columns = self.task.columns(outputs)
+            if "prediction" not in columns or any(len(cells) != len(outputs) for cells in columns.values()):
+                raise Breach('columns must give a "prediction" column, and in each column one cell a clip')
+        return columns
+
+    def _constant(self, clips: int) -> np.ndarray:
+        with blaming(self._entry, "baseline"):
+            return np.tile(self.task.baseline(self.splits["train"].labels), (clips, 1))
 
     def _outputs(self, split: Split) -> np.ndarray:
         return _finite(infer(self.model, split.clips, self.train, self.world))
@@ -94,15 +125,20 @@ class RewriteScorer(Scorer):
 
     @cached_property
     def _judge(self) -> Any:
-        self.task.fit(self.splits["train"].sentences, self.splits["train"].labels)
+        with blaming(self._entry, "fit"):
+            self.task.fit(self.splits["train"].sentences, self.splits["train"].labels)
         return self.task
+
+    def trial(self) -> None:
+        self.rows(self.splits["train"].thinned(3))
 
     def ready(self) -> None:
         _ = self._judge
 
     def metrics(self, name: str, final: bool = True) -> dict[str, float]:
+        self.ready()
         probes = self._probes(name) if final else {}
-        return self._judge.metrics(self._rewrites(self._judged(name)), final) | probes
+        return self._metrics(self._rewrites(self._judged(name)), final) | probes
 
     def rows(self, split: Split) -> list[dict[str, Any]]:
         return self._rows(split, self._rewrites(split))
@@ -110,8 +146,8 @@ class RewriteScorer(Scorer):
     def scored(self, name: str) -> Scored:
         judge, split = self._judge, self._judged(name)
         rewrites = self._rewrites(split)
-        metrics = judge.metrics(rewrites, True) | self._probes(name)
-        baseline = judge.metrics(attrs.evolve(rewrites, outputs=rewrites.sources), True)
+        metrics = self._metrics(rewrites, True) | self._probes(name)
+        baseline = self._metrics(attrs.evolve(rewrites, outputs=rewrites.sources), True)
         return Scored(metrics, baseline, self._rows(split, rewrites), split.sentences, judge.scores(rewrites))
 
     def latents(self, split: Split) -> dict[str, np.ndarray]:

@@ -13,15 +13,15 @@ from mmstyle._files import StrPath, absolute, new_file, write_csv
 from mmstyle.data import Corpus, split_named
 from mmstyle.data.clips import Clips
 from mmstyle.data.features import Features
-from mmstyle.data.labels import encode_labels
+from mmstyle.data.labels import encode_labels, require_each_style
 from mmstyle.engine.folder import RunFolder
 from mmstyle.engine.weights import load_weights
 from mmstyle.engine.world import World, pick_device, threads
 from mmstyle.errors import TrainingError, UserError, suggest
 from mmstyle.experiments.assembly import Assembly, assemble, tokenizer_of
-from mmstyle.experiments.opening import about, labelled_for, open_data
+from mmstyle.experiments.opening import about, labelled_for, missing_data, open_data
 from mmstyle.experiments.preparing import with_flags
-from mmstyle.experiments.rewriting import Typed, rewrite
+from mmstyle.experiments.rewriting import rewrite, warn_of_unfit
 from mmstyle.experiments.scoring import Scorer, Split, scorer
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import Recipe, resolve
@@ -100,9 +100,17 @@ class Trained:
             # A rewrite's judge is fitted on train, and the probes on valid: this data's, or else the run's own.
             needed = {name: corpus.rows(name) for name in ("train", "valid") if self.assembly.rewrites}
             splits = self.labelled(corpus, {name: at for name, at in needed.items() if at} | rows)
+            if needed.get("train"):
+                require_each_style(self.features.spec, splits["train"].labels)
+                if path:
+                    logger.info(f"the classifier that judges the rewrites is fitted on the train split of {path.name}")
         if needed.keys() - splits.keys():
             if path is None:
                 raise UserError(f"{self.recipe.data.path}: has no train or no valid split to fit the judges on")
+            if missing := missing_data(self.recipe):
+                raise UserError(
+                    f"{path}: lacks a train or a valid split, so the judges need the run's own data; {missing}"
+                )
             splits = self.open(None, "valid")[0].splits | splits
         return self.scorer(splits), list(rows)
 
@@ -137,11 +145,14 @@ class Trained:
 class Run:
     """What `mmstyle.run` and `mmstyle.load` return."""
 
+    path: Path
+    metrics: dict[str, Any]  # as in metrics.json
+
     def __init__(self, path: StrPath, *, plugins: Iterable[object] = (), device: str | None = None) -> None:
         self.path = absolute(path)
         self._folder, self._plugins, self._device = RunFolder(self.path), listed(plugins), device
         self._folder.require_finished()
-        self.metrics: dict[str, Any] = self._folder.read_metrics()
+        self.metrics = self._folder.read_metrics()
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -198,11 +209,13 @@ class Run:
             raise UserError(f"--strength: must be from 0 to 10, not {strength}")
         if beam is not None and not 1 <= beam <= 100:
             raise UserError(f"--beam: must be from 1 to 100, not {beam}")
-        typed = Typed.cut(listed(lines), spec.longest)
+        lines = listed(lines)
+        if odd := [(number, line) for number, line in enumerate(lines, 1) if not isinstance(line, str)]:
+            raise UserError(f"line {odd[0][0]} is {odd[0][1]!r:.40}, not text")
         model, text, train = trained.assembly.model, trained.features.text, trained.recipe.train
-        targets = np.full(len(typed.places), style)
-        rewrites = rewrite(model, text, typed.sentences, targets, train, trained.world, strength=strength, beam=beam)
-        return typed.joined(rewrites)
+        warn_of_unfit(lines, text, spec.longest)
+        targets = np.full(len(lines), style)
+        return rewrite(model, text, lines, targets, train, trained.world, spec.longest, strength=strength, beam=beam)
 
 
 def load(run: StrPath, *, device: str | None = None, plugins: Iterable[object] = ()) -> Run:

@@ -3,7 +3,7 @@
 from mmstyle.nn.dropout import Dropout
 from mmstyle.nn.groups import grouped_parameters
 from mmstyle.nn.recurrent import Recurrent
-from mmstyle.nn.sequences import join, last_step, masked_mean, resample, to_words
+from mmstyle.nn.sequences import join, last_step, masked_mean, to_words
 from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
 
 __all__ = [
@@ -18,6 +18,5 @@ __all__ = [
     "join",
     "last_step",
     "masked_mean",
-    "resample",
     "to_words",
 ]

@@ -86,7 +86,8 @@ def _linear(in_dim: int, out_dim: int) -> nn.Linear:
 class PlainNorm(nn.Module):
     def __init__(self, site: NormSite) -> None:
         super().__init__()
-        self.norm = site.base_norm()
+        # A base norm is frozen with the backbone, which a fusion's own encoder must not be.
+        self.norm = site.base_norm() if site.loaded else nn.LayerNorm(site.dim, site.eps)
 
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         return self.norm(x)

@@ -28,6 +28,8 @@ def check_normalizer(component: type, **options: Any) -> None:
                 return
             subject = Subject(lambda site=site: component(config, site), call, make_inputs(_DIM, style=_STYLE_DIM))  # type: ignore[misc]
             styled = getattr(subject.module, "needs_style", False)
+            if styled and not getattr(component, "needs_style", False):
+                raise AssertionError("set `needs_style = True` on the class: it is read before any instance exists")
             subject.check(["text", "style"] if styled else ["text"])
             if not styled and subject.reads("style"):
                 raise AssertionError("it reads the style: set `needs_style = True`, or it will be given None")

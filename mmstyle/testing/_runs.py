@@ -5,6 +5,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import attrs
+import torch
+
 from mmstyle._files import StrPath
 from mmstyle.data import Source
 from mmstyle.experiments.trained import Run, load
@@ -16,17 +19,12 @@ from mmstyle.testing._subject import Inputs, naming
 def check_loop(component: type, recipe: StrPath = "quickstart", **options: Any) -> None:
     """A few steps of `recipe` under this loop must log finite losses, move the weights, and repeat under a seed."""
     with naming(component), tempfile.TemporaryDirectory() as folder:
-        rates = {"first": {}, "again": {}, "still": {"train.lr": 0, "train.group_lr": {}}}
-        first, again, still = (
-            _smoke_run("loop", component, options, recipe, None, Path(folder, name), settings).path
-            for name, settings in rates.items()
-        )
-        first_weights, again_weights, still_weights = (
-            (p / "model.safetensors").read_bytes() for p in (first, again, still)
-        )
-        if first_weights == still_weights:
+        loops = {"first": (component, options), "again": (component, options), "still": (_Idle, {})}
+        runs = (_smoke_run("loop", *loop, recipe, None, Path(folder, name)) for name, loop in loops.items())
+        first, again, still = ((run.path / "model.safetensors").read_bytes() for run in runs)
+        if first == still:
             raise AssertionError("its steps change no weight: call the updates from `context.update` in `step`")
-        if first_weights != again_weights:
+        if first != again:
             raise AssertionError("one seed gave two results: draw random numbers from torch's default generator")
 
 
@@ -36,25 +34,38 @@ def check_reader(component: Any, path: StrPath | None = None, recipe: StrPath = 
         if path is not None and not component.recognises(Source(Path(path))):
             raise AssertionError(f"`recognises` must be true for {path}")
         (other := Path(folder, "other")).write_bytes(bytes(range(256)))
-        if component.recognises(Source(other)) or component.recognises(Source(Path(folder))):
+        (notes := Path(folder, "notes.txt")).write_text("These are\nsomeone's notes.\n")
+        if any(component.recognises(Source(foreign)) for foreign in (other, notes, Path(folder))):
             raise AssertionError("`recognises` is true for a foreign file or folder, and would take it from its reader")
-        _smoke_run("data", component, options, recipe, path, Path(folder, "run"), {})
+        _smoke_run("data", component, options, recipe, path, Path(folder, "run"))
 
 
-def _smoke_run(
-    kind: str, component: type, options: Inputs, recipe: StrPath, data: StrPath | None, out: Path, settings: Inputs
-) -> Run:
+def _smoke_run(kind: str, component: type, options: Inputs, recipe: StrPath, data: StrPath | None, out: Path) -> Run:
     @hookimpl
     def mmstyle_register(registry: Any) -> None:
         getattr(registry, {"loop": "loops"}.get(kind, kind)).add("checked", component)
 
     plugins = [_Plugin(__name__=component.__name__, mmstyle_register=mmstyle_register)]
-    settings = settings | {f"use.{kind}": "checked", "train.max_steps": 3, "train.warmup": 0}
+    settings = {f"use.{kind}": "checked", "train.max_steps": 3, "train.warmup": 0}
     settings |= {f"{kind}.checked.{key}": value for key, value in options.items()}
     trained = run(recipe, data=data, overrides=settings, out=out, device="cpu", plugins=plugins)
     if load(out, device="cpu", plugins=plugins).evaluate(split="valid")["valid"] != trained.metrics["valid"]:
         raise AssertionError("the loaded run scores otherwise than it did in training: data must read the same twice")
     return trained
+
+
+class _Idle:
+    """A loop that leaves the weights as they began."""
+
+    @attrs.frozen
+    class Config:
+        pass
+
+    def __init__(self, config: Config, context: Any) -> None:
+        pass
+
+    def step(self, step: Any) -> dict[str, torch.Tensor]:
+        return {"loss": torch.zeros(())}
 
 
 class _Plugin(SimpleNamespace):

@@ -64,6 +64,8 @@ class Subject:
             alone = {name: _one_clip(x, clip) for name, x in self.inputs.items()}
             advice = "with the other clips or the padding in its batch: take statistics within a clip's real steps"
             self._require_same(self._run(alone), advice, slice(clip, clip + 1))
+        self._check_padding_in_training()
+        self._check_registered()
         self._check_gradients(differentiable)
         self._check_dtypes()
         fresh = self.build().eval()
@@ -74,6 +76,26 @@ class Subject:
             "after saving and loading: make each tensor a Parameter or a buffer, and each list a ModuleList",
         )
 
+    def _check_padding_in_training(self) -> None:
+        """The same shapes and seed give the same dropout, so only the padded values differ."""
+        trials = [{name: _repadded(x) for name, x in self.inputs.items()} for _ in range(2)]
+        results = []
+        for inputs in trials:
+            torch.manual_seed(1)
+            results.append(self._run(inputs, copy.deepcopy(self.module).train()))
+        for name, x in results[0].items():
+            if not torch.allclose(x, results[1][name], atol=1e-4, rtol=1e-3):
+                raise AssertionError(
+                    f"in training, its {name} changes with the padding: keep it out of batch statistics"
+                )
+
+    def _check_registered(self) -> None:
+        registered = {*self.module.parameters(), *self.module.modules()}
+        for name, held in (item for module in self.module.modules() for item in vars(module).items()):
+            members = held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
+            if any(isinstance(x, nn.Parameter | nn.Module) and x not in registered for x in members):
+                raise AssertionError(f"its `{name}` is neither trained nor saved: use a ModuleList or a ParameterList")
+
     def _check_gradients(self, differentiable: list[str]) -> None:
         module, leaves = copy.deepcopy(self.module).train(), {}
         inputs = dict(self.inputs)
@@ -83,7 +105,10 @@ class Subject:
             inputs[name] = Stream(leaf, x.mask) if isinstance(x, Stream) else leaf
         leaves |= {f"its parameter `{name}`": p for name, p in module.named_parameters() if p.requires_grad}
         for _ in range(3):  # dropout may silence a path once
-            loss = sum((_real(x) * torch.randn_like(_real(x))).sum() for x in self.call(module, inputs).values())
+            outputs = {name: _real(x) for name, x in self.call(module, inputs).items()}
+            if idle := [name for name, x in outputs.items() if name.startswith("loss") and not x.requires_grad]:
+                raise AssertionError(f"its {idle[0]} trains nothing: look for `.detach()`, `.data` and `no_grad`")
+            loss = sum((x * torch.randn_like(x)).sum() for x in outputs.values())
             if isinstance(loss, Tensor) and loss.requires_grad:
                 loss.backward()
         for name, leaf in leaves.items():

@@ -1,5 +1,6 @@
 import re
 from collections import defaultdict
+from itertools import permutations
 from pathlib import Path
 
 import attrs
@@ -7,9 +8,8 @@ from loguru import logger
 
 from mmstyle.data import Corpus, Example, Source, reading, split_named
 
-_NAME = re.compile(r"(?:(?P<prefix>.+)\.)??(?P<part>[a-z]+\d*)\.(?P<style>[\w-]+?)(?:\.txt)?", re.IGNORECASE)
 _REFERENCE = re.compile(r"reference\d*")
-_FILE_TYPES = {"bak", "csv", "gz", "json", "jsonl", "log", "md", "npy", "npz", "pkl", "pt", "py", "tsv", "txt", "zip"}
+_FILE_TYPES = {"bak", "csv", "gz", "json", "jsonl", "log", "md", "npy", "npz", "pkl", "py", "tsv", "zip"}
 
 
 class Lines:
@@ -34,9 +34,18 @@ class Lines:
             if len(paths) > 1:
                 raise ValueError(f"{paths[0].name} and {paths[1].name} stand for the same file; move one away")
         files = {key: path for key, (path,) in found.items()}
-        styles = {style: _style(path) for (part, style), path in sorted(files.items()) if part == "train"}
+        styles = {style: _named(path)[1] for (part, style), path in sorted(files.items()) if part == "train"}
         if stray := [path for (_, style), path in files.items() if style not in styles]:
-            raise ValueError(f'{stray[0].name} has the style "{_style(stray[0])}", but no train file has')
+            raise ValueError(f'{stray[0].name} has the style "{_named(stray[0])[1]}", but no train file has')
+        for style, other in permutations(styles, 2):
+            if style.startswith(other) and ("valid", style) not in files and ("valid", other) in files:
+                raise ValueError(
+                    f"{files['train', style].name} may be a copy of {files['train', other].name}. "
+                    "Move it away, or give its style a dev file"
+                )
+        for path in self.folder.iterdir():
+            if _named(path)[0] == "train" and _other_type(path):
+                logger.warning(f"{path.name} is left out, for its suffix. If that names a style, add .txt")
 
         examples = []
         for split in ("train", "valid", "test"):
@@ -69,16 +78,24 @@ def _files(folder: Path) -> dict[tuple[str, str], list[Path]]:
     inner = [path for path in folder.iterdir() if path.name.lower() == "references" and path.is_dir()]
     found = defaultdict(list)
     for path in sorted(path for place in (folder, *inner) for path in place.iterdir()):
-        match = _NAME.fullmatch(path.name)
-        if match and path.is_file() and not path.name.startswith(".") and match["style"].lower() not in _FILE_TYPES:
-            part = match["part"].lower()
-            if _REFERENCE.fullmatch(part) or (path.parent == folder and split_named(part)):
-                found[split_named(part) or part, match["style"].lower()].append(path)
+        part, style = _named(path)
+        if style and not _other_type(path) and (path.parent == folder or _REFERENCE.fullmatch(part)):
+            found[part, style.lower()].append(path)
     return found
 
 
-def _style(path: Path) -> str:
-    return re.sub(r"(?i)\.txt$", "", path.name).rpartition(".")[2]
+def _named(path: Path) -> tuple[str, str]:
+    """The part and the style in [PREFIX.]PART.STYLE[.txt]. Both are empty if the file has no such name."""
+    pieces = re.sub(r"(?i)\.txt$", "", path.name).split(".")
+    if path.is_file() and pieces[0]:
+        for place in reversed(range(len(pieces) - 1)):
+            if split_named(part := pieces[place].lower()) or _REFERENCE.fullmatch(part):
+                return split_named(part) or part, ".".join(pieces[place + 1 :])
+    return "", ""
+
+
+def _other_type(path: Path) -> bool:
+    return path.suffix[1:].lower() in _FILE_TYPES
 
 
 def _lines(path: Path) -> dict[int, str]:
@@ -97,7 +114,9 @@ def _references(path: Path, sources: dict[int, str], test: Path) -> dict[int, st
         raise ValueError(f"{path.name} has {len(lines):,} lines, but {test.name} has {len(sources):,}")
     rewrites, astray = {}, 0
     for (number, source), line in zip(sources.items(), lines.values(), strict=True):
-        quoted, tab, rewrite = line.strip().partition("\t")
+        quoted, tab, rewrite = line.lstrip().partition("\t")
+        if tab and not rewrite.strip():
+            raise ValueError(f'{path.name}: no rewrite follows the tab after "{quoted:.40}"')
         rewrites[number] = " ".join((rewrite if tab else quoted).split())
         astray += bool(tab) and re.sub(r"\W", "", quoted.lower()) != re.sub(r"\W", "", source.lower())
     if astray > len(sources) / 2:  # published files have a few sources that are spelt otherwise

@@ -15,7 +15,7 @@ HEADER_WITHIN = 50  # lines; titles and notes may stand above it
 # Each field's column names, the preferred one first.
 _COLUMNS = {
     "text": ("text", "raw_text", "sentence", "utterance", "transcript"),
-    "label": ("label", "labels"),
+    "label": ("label", "labels", "style"),
     "split": ("split", "mode"),
     "id": ("id",),
     "video": ("video_id",),

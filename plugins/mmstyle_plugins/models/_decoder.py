@@ -1,5 +1,6 @@
 """The VAE's transformer decoder. Style enters with every input, and again through the norms."""
 
+import copy
 from typing import Any
 
 import torch
@@ -83,7 +84,9 @@ def _require_stepwise(norm: nn.Module, site: NormSite) -> None:
     """Cached decoding shows a norm one step at a time, so one that looks at other steps would go wrong silently."""
     x, mask = torch.linspace(-1, 2, 6 * site.dim).sin().view(2, 3, -1).cumsum(1), torch.ones(2, 3, dtype=torch.bool)
     style = torch.ones(2, site.style_dim)
-    whole = norm.eval()(x, style, mask)
+    norm = copy.deepcopy(norm).eval()
+    for parameter in norm.parameters():  # a path that starts at zero would hide where it looks
+        parameter += 0.1 * torch.arange(1, parameter.numel() + 1).sin().view_as(parameter)
+    whole = norm(x, style, mask)
     if not torch.allclose(whole[:, 1:2], norm(x[:, 1:2], style, mask[:, :1]), atol=1e-4):
         raise ValueError("its decoder writes a word at a time, so its normalizer may not look at other steps")
-    norm.train()

@@ -85,6 +85,8 @@ class VAE(nn.Module):
                 raise ValueError("marker_ratio must be above 1, or 0 to hide no markers")
             if (self.retries or self.first_ratio) and not self.marker_ratio:
                 raise ValueError("retries and first_ratio hide markers, so they need a marker_ratio; or set them to 0")
+            if 0 < self.first_ratio < self.marker_ratio:
+                raise ValueError("first_ratio must be at least marker_ratio, or 0")
             if self.retries and not self.rerank:
                 raise ValueError("retries needs a rerank weight, to choose among the tries")
 

@@ -3,6 +3,7 @@ from functools import cached_property
 
 import attrs
 import numpy as np
+from loguru import logger
 from sacrebleu.metrics import BLEU
 
 from mmstyle.contracts import DataSpec, Rewrites
@@ -48,6 +49,8 @@ class Transfer:
         if all(rewrites.references):
             ref_bleu = _bleu(_matches(rewrites.outputs, rewrites.references).sum(0))
             metrics |= {"ref_bleu": ref_bleu, "gm": _gm(accuracy, ref_bleu)}
+        elif any(rewrites.references):
+            logger.warning("ref_bleu and gm are left out, since only some of the sentences have references")
         if final and self.config.language_model:
             metrics["perplexity"] = self._language_model.perplexity(rewrites.outputs)
         return metrics
