@@ -219,10 +219,11 @@ def browser():
 
 def test_reports_in_a_real_browser(browser):
     clips, script = make_clips(80), "<script>alert(1)</script>"
-    for clip in clips:
+    for row, clip in enumerate(clips):  # only the voice tells the class, so style must help some clips
         clip["words"][0] = script
+        clip["streams"]["audio"] += 3 if row % 2 else -3
     labels = {
-        "label": [int(clip["streams"]["audio"].mean() > 0) for clip in clips],
+        "label": [row % 2 for row in range(len(clips))],
         "label_names": ["<b>$low", "$\\high$"],
     }
     data = write_npz("d.npz", clips, **labels)

@@ -43,9 +43,9 @@ class Lines:
                     f"{files['train', style].name} may be a copy of {files['train', other].name}. "
                     "Move it away, or give its style a dev file"
                 )
-        for path in self.folder.iterdir():
-            if _named(path)[0] == "train" and _other_type(path):
-                logger.warning(f"{path.name} is left out, for its suffix. If that names a style, add .txt")
+        for entry in self.folder.iterdir():
+            if _named(entry)[0] == "train" and _other_type(entry):
+                logger.warning(f"{entry.name} is left out, for its suffix. If that names a style, add .txt")
 
         examples = []
         for split in ("train", "valid", "test"):

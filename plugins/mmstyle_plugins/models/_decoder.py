@@ -86,7 +86,7 @@ def _require_stepwise(norm: nn.Module, site: NormSite) -> None:
     style = torch.ones(2, site.style_dim)
     norm = copy.deepcopy(norm).eval()
     for parameter in norm.parameters():  # a path that starts at zero would hide where it looks
-        parameter += 0.1 * torch.arange(1, parameter.numel() + 1).sin().view_as(parameter)
+        parameter.add_(0.1 * torch.arange(1, parameter.numel() + 1).sin().view_as(parameter))
     whole = norm(x, style, mask)
     if not torch.allclose(whole[:, 1:2], norm(x[:, 1:2], style, mask[:, :1]), atol=1e-4):
         raise ValueError("its decoder writes a word at a time, so its normalizer may not look at other steps")
