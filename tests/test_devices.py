@@ -83,8 +83,30 @@ def test_a_failure_on_one_rank_ends_both_with_its_message():
     Path("failing.py").write_text(FAILS_ON_RANK_1)
     done = torchrun("run", "quickstart", "--set", "use.loop=failing", "--plugin", "failing.py", "--out", "run")
     assert done.returncode != 0
-    assert "error: rank 1 failed: RuntimeError: a spanner in the works" in done.stderr  # said by rank 0
+    # torchrun may end rank 0 before it speaks. If it does speak, it does not blame its broken connection.
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
+    assert errors and all(line.endswith("RuntimeError: a spanner in the works") for line in errors)
     assert not Path("run/metrics.json").exists()
+
+
+@linux
+def test_with_no_launcher_to_end_it_the_other_rank_names_the_one_that_failed():
+    Path("failing.py").write_text(FAILS_ON_RANK_1)
+    command = [sys.executable, "-m", "mmstyle", "run", "quickstart", "--device", "cpu", "--out", "run"]
+    command += ["--set", "use.loop=failing", "--plugin", "failing.py"]
+    shared = {"GLOO_SOCKET_IFNAME": "lo", "WORLD_SIZE": "2", "MMSTYLE_INIT_METHOD": (Path.cwd() / "store").as_uri()}
+    ranks = [
+        subprocess.Popen(command, env=os.environ | shared | {"RANK": rank}, stderr=subprocess.PIPE, text=True)
+        for rank in "01"
+    ]
+    try:
+        said, _ = (rank.communicate(timeout=240)[1].splitlines()[-1] for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert [rank.returncode for rank in ranks] == [1, 2]
+    assert said.startswith('error: rank 1 failed: loop "failing"')
+    assert said.endswith("RuntimeError: a spanner in the works")
 
 
 def test_a_graphs_batches_have_few_shapes_and_weightless_fillers():

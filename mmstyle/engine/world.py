@@ -104,12 +104,13 @@ def joined(device: str | None) -> Iterator[World]:
     try:
         yield World(place, rank, size)
     except Exception as error:
-        # The first to fail leaves its message. The others then fail on their broken connection to it.
-        ours = isinstance(error, UserError | TrainingError)
-        first = mine = f"rank {rank} failed: {type(error).__name__}: {error}"
+        # The first to fail leaves its message. The others then fail on their broken connection to it, which
+        # inside a plugin's step looks like that plugin's fault. So only the same fault keeps its own error.
+        cause = str(error) if isinstance(error, UserError | TrainingError) else f"{type(error).__name__}: {error}"
+        first = f"rank {rank} failed: {cause}"
         with suppress(RuntimeError):  # the store may have gone with the rank that held it
-            first = store.compare_set(_FAILURE, "", mine).decode()
-        if first != mine and not ours:
+            first = store.compare_set(_FAILURE, "", first).decode()
+        if first.partition(" failed: ")[2] != cause:
             raise TrainingError(first) from None
         raise
     dist.destroy_process_group()  # not after a failure: NCCL would wait there for ranks that wait for us
