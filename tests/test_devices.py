@@ -85,7 +85,8 @@ def test_a_failure_on_one_rank_ends_both_with_its_message():
     assert done.returncode != 0
     # torchrun may end rank 0 before it speaks. If it does speak, it does not blame its broken connection.
     errors = [line for line in done.stderr.splitlines() if line.startswith("error: ")]
-    assert errors and all(line.endswith("RuntimeError: a spanner in the works") for line in errors)
+    assert errors
+    assert all(line.endswith("RuntimeError: a spanner in the works") for line in errors)
     assert not Path("run/metrics.json").exists()
 
 
