@@ -19,7 +19,8 @@ CUOBJDUMP = Path(triton.__file__).parent / "backends" / "nvidia" / "bin" / "cuob
 
 
 def build(function, options, dtype, arch):
-    constants = {name: value for name, value in options.items() if name != "num_warps"}
+    constants = {name: value for name, value in options.items() if name.isupper()}
+    launch = {name: value for name, value in options.items() if name not in constants}
     signature = {}
     for name in function.arg_names:
         pointer = "*fp32" if name == "SUMS" else f"*{dtype}"
@@ -27,7 +28,7 @@ def build(function, options, dtype, arch):
         signature[name] = "constexpr" if name in constants else pointer if name.isupper() else number
     aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(signature.values()) if kind[0] == "*"}
     source = ASTSource(function, signature, constants, aligned)
-    asm = triton.compile(source, GPUTarget("cuda", arch, 32), {"num_warps": options["num_warps"]}).asm
+    asm = triton.compile(source, GPUTarget("cuda", arch, 32), launch).asm
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(asm["cubin"])
         file.flush()

@@ -66,8 +66,8 @@ def _obstacle(tensors: tuple[Tensor, ...]) -> str | None:
         return "triton is not installed"
     if not x.is_cuda and os.environ.get("TRITON_INTERPRET") != "1":
         return f"it needs a CUDA device, and x is on {x.device}"
-    if x.is_cuda and torch.cuda.get_device_capability(x.device)[0] < 8:
-        return "Triton needs a GPU of compute capability 8.0 or more"
+    if x.is_cuda and (torch.version.hip or torch.cuda.get_device_capability(x.device)[0] < 8):
+        return "the kernel needs an NVIDIA GPU of compute capability 8.0 or more"
     if any(tensor.dtype not in _DTYPES for tensor in tensors):
         return "it takes float32, float16 and bfloat16 only"
     if x.shape[2] > MAX_WIDTH:

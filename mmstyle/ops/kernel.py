@@ -134,7 +134,9 @@ def tiling(width: int) -> dict[str, Any]:
     """About eight values a thread. It follows from the width alone, so nothing is tuned at the first call."""
     block = triton.next_power_of_2(width)
     rows = min(32, max(1, 2048 // block))
-    return {"WIDTH": width, "BLOCK": block, "ROWS": rows, "num_warps": min(16, max(1, rows * block // 256))}
+    warps = min(16, max(1, rows * block // 256))
+    # With no limit stated, ptxas may spill to reach a round number of registers. 128 is all that 16 warps can have.
+    return {"WIDTH": width, "BLOCK": block, "ROWS": rows, "num_warps": warps, "maxnreg": 128}
 
 
 def _chunking(batch: int, steps: int, rows: int) -> tuple[int, int]:
