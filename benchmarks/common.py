@@ -29,7 +29,7 @@ class Training:
         resolved = resolve(with_flags(files.read(recipe, settings), data), discover())
         prepared = prepare(*open_data(resolved), self.world)
         built = prepared.assembly
-        self.clips, self.train = prepared.splits["train"], built.recipe.train
+        self.clips, self.train = prepared.splits["train"].clips, built.recipe.train
         self.batches = epoch_batches(self.clips.lengths(), self.train, epoch=1)
         self.model = built.model.train()
         self.take_step = Trainer(
