@@ -32,6 +32,22 @@ def mmstyle_register(registry):
     registry.loops.add("failing", Failing)
 """
 
+# Plugins load before the ranks meet, so this handler runs after any of theirs.
+THREADS_AT_EXIT = """
+import atexit, os, pathlib, mmstyle
+@atexit.register
+def list_threads():
+    names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path("threads" + os.environ["RANK"]).write_text("".join(names))
+@mmstyle.hookimpl
+def mmstyle_register(registry):
+    pass
+"""
+
+
+def gloo_threads_at_exit():
+    return [name for rank in "01" for name in Path(f"threads{rank}").read_text().split() if "gloo" in name]
+
 
 def torchrun(*arguments):
     here = Path.cwd()
@@ -69,8 +85,10 @@ def test_two_ranks_give_one_processs_weights_and_metrics():
 @linux
 def test_two_ranks_train_the_vae_and_score_each_sentence_once():
     settings = TINY | SMALL["vae_quickstart"] | {"train.epochs": 2, "train.batch_size": 7}
-    done = torchrun("run", "vae_quickstart", *flags(settings), "--out", "run")
+    Path("threads.py").write_text(THREADS_AT_EXIT)
+    done = torchrun("run", "vae_quickstart", *flags(settings), "--out", "run", "--plugin", "threads.py")
     assert done.returncode == 0, done.stderr
+    assert gloo_threads_at_exit() == []  # one left running can abort a finished run
     first, second = (line["losses"]["reconstruction"] for line in history("run"))
     assert second < first
     run = mmstyle.load("run")
@@ -94,7 +112,8 @@ def test_a_failure_on_one_rank_ends_both_with_its_message():
 def test_with_no_launcher_to_end_it_the_other_rank_names_the_one_that_failed():
     Path("failing.py").write_text(FAILS_ON_RANK_1)
     command = [sys.executable, "-m", "mmstyle", "run", "quickstart", "--device", "cpu", "--out", "run"]
-    command += ["--set", "use.loop=failing", "--plugin", "failing.py"]
+    Path("threads.py").write_text(THREADS_AT_EXIT)
+    command += ["--set", "use.loop=failing", "--plugin", "failing.py", "--plugin", "threads.py"]
     shared = {"GLOO_SOCKET_IFNAME": "lo", "WORLD_SIZE": "2", "MMSTYLE_INIT_METHOD": (Path.cwd() / "store").as_uri()}
     ranks = [
         subprocess.Popen(command, env=os.environ | shared | {"RANK": rank}, stderr=subprocess.PIPE, text=True)
@@ -108,6 +127,7 @@ def test_with_no_launcher_to_end_it_the_other_rank_names_the_one_that_failed():
     assert [rank.returncode for rank in ranks] == [1, 2]
     assert said.startswith('error: rank 1 failed: loop "failing"')
     assert said.endswith("RuntimeError: a spanner in the works")
+    assert gloo_threads_at_exit() == []
 
 
 def test_a_graphs_batches_have_few_shapes_and_weightless_fillers():

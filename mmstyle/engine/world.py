@@ -1,5 +1,8 @@
 """Where a run computes: its device, its threads and, under torchrun, its ranks."""
 
+import atexit
+import gc
+import importlib
 import os
 import platform
 import random
@@ -100,10 +103,14 @@ def joined(device: str | None) -> Iterator[World]:
         raise UserError(
             f"$WORLD_SIZE is {size}, but the ranks cannot meet; start them with torchrun. {error}"
         ) from error
+    # DDP imports this module, whose default arguments would keep alive any group that existed by then.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
     try:
         yield World(place, rank, size)
     except Exception as error:
+        if place.type == "cpu":  # NCCL would wait there for ranks that wait for us
+            atexit.register(_leave)  # not now: the traceback still holds DDP
         # The first to fail leaves its message. The others then fail on their broken connection to it, which
         # inside a plugin's step looks like that plugin's fault. So only the same fault keeps its own error.
         cause = str(error) if isinstance(error, UserError | TrainingError) else f"{type(error).__name__}: {error}"
@@ -113,4 +120,11 @@ def joined(device: str | None) -> Iterator[World]:
         if first.partition(" failed: ")[2] != cause:
             raise TrainingError(first) from None
         raise
-    dist.destroy_process_group()  # not after a failure: NCCL would wait there for ranks that wait for us
+    _leave()
+
+
+def _leave() -> None:
+    """End the group's threads. One that frees a tensor while Python shuts down aborts the process."""
+    gc.collect()  # DDP holds the group, from inside reference cycles
+    if dist.is_initialized():
+        dist.destroy_process_group()

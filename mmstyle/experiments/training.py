@@ -61,6 +61,7 @@ def run(
                 write_json(folder.facts, _facts(prepared, world))
             world.gather(None)
             _train(trainer, judge, prepared, folder, plugins, progress)
+        del trainer  # its DDP would keep the ranks' group alive
     return Run(folder.path, plugins=plugins, device=device)
 
 
