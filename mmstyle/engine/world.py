@@ -106,11 +106,12 @@ def joined(device: str | None) -> Iterator[World]:
     # DDP imports this module, whose default arguments would keep alive any group that existed by then.
     importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if place.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
+    # After a stop or a failure the traceback holds DDP until exit. NCCL would wait there for ranks that wait for us.
+    if place.type == "cpu":
+        atexit.register(_leave)
     try:
         yield World(place, rank, size)
     except Exception as error:
-        if place.type == "cpu":  # NCCL would wait there for ranks that wait for us
-            atexit.register(_leave)  # not now: the traceback still holds DDP
         # The first to fail leaves its message. The others then fail on their broken connection to it, which
         # inside a plugin's step looks like that plugin's fault. So only the same fault keeps its own error.
         cause = str(error) if isinstance(error, UserError | TrainingError) else f"{type(error).__name__}: {error}"
