@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Which torch to install, as pip would name it: make demo TORCH=torch==2.13.0
-TORCH ?= torch
+CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
 # Where the demo puts its synthetic recordings, and the run that it trains on them.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
@@ -33,7 +32,7 @@ wheel: install
 
 install: $(VENV)/installed
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet '$(TORCH)' -e '.[test,lint,docs]'
+	$(BIN)/pip install --quiet -c $(CONSTRAINTS) -e '.[test,lint,docs]'
 	touch $@

@@ -40,7 +40,7 @@ def spoken(word: str, voice: str) -> np.ndarray:
 
 
 def utterance(words: list[str], voice: str, longest_pause: float, rng: np.random.Generator) -> tuple[np.ndarray, list]:
-    """Give the samples, and each word's start and end."""
+    """Return the samples, and each word's start and end."""
     wave, times = np.zeros(RATE // 2), []
     for word in words:
         times.append((len(wave) / RATE, (len(wave) + len(spoken(word, voice))) / RATE))

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from mmstyle.contracts import Step
+from mmstyle.devices import World
 from mmstyle.discovery import discover
-from mmstyle.engine.loader import epoch_batches, make_step, step_to
-from mmstyle.engine.world import World
-from mmstyle.pipeline.prepare import prepare
+from mmstyle.pipeline import prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
+from mmstyle.training.loader import epoch_batches, make_step, step_to
 
 
 class Training:
@@ -25,12 +25,13 @@ class Training:
         prepared = prepare(resolved, self.world)
         built = prepared.assembly
         self.clips, self.train = prepared.splits["train"].clips, built.recipe.train
+        self.split = prepared.splits["train"]
         self.batches = epoch_batches(self.clips.lengths(), self.train, epoch=1)
         self.model = built.model.train()
         self.take_step = prepared.trainer.take_step
 
     def step(self, rows: list[int]) -> Step:
-        return step_to(make_step(rows, self.clips, self.train, self.world), self.world.device)
+        return step_to(make_step(rows, self.split, self.train, self.world), self.world.device)
 
     def epoch(self) -> None:
         """Batching included."""

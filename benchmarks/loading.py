@@ -17,10 +17,10 @@ import h5py
 import numpy as np
 
 from common import table
+from mmstyle.corpus.read import read
 from mmstyle.discovery import discover
-from mmstyle.encoding.features import Features
 from mmstyle.families.prediction import Prediction
-from mmstyle.pipeline.read import read
+from mmstyle.features.fitted import Features
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 

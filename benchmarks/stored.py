@@ -20,7 +20,7 @@ import numpy as np
 import mmstyle
 from common import table
 from mmstyle.data import Corpus, Example
-from mmstyle.data.store import Store
+from mmstyle.storage.store import Store
 
 FRAMES, WIDTH = 500, 512  # ten seconds of a speech model's states: 1 MB a clip
 

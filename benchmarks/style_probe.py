@@ -16,11 +16,11 @@ from sklearn.preprocessing import StandardScaler
 import mmstyle
 from common import table
 from mmstyle.contracts import Stream
+from mmstyle.devices import CPU, World
 from mmstyle.discovery import discover
-from mmstyle.encoding.clips import Clips
-from mmstyle.engine.world import CPU, World
+from mmstyle.features.batches import Clips
 from mmstyle.nn import masked_mean
-from mmstyle.pipeline.prepare import prepare
+from mmstyle.pipeline import prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 

@@ -28,7 +28,7 @@ CORPORA = {
 
 
 def standard_error(corpus: Corpus, seeds: int) -> float:
-    """Give the true standard error of the difference between two systems."""
+    """Return the true standard error of the difference between two systems."""
     clips = corpus.sizes.sum()
     by_speaker = np.square(corpus.sizes / clips).sum() * (corpus.speaker**2 + corpus.seed_speaker**2 / seeds)
     return float(

@@ -1,4 +1,4 @@
-"""Writes reference.md from the registries and the table of kinds. An option's meaning is its comment in `Config`."""
+"""Writes reference.md from the registries and the base classes. An option's meaning is its comment in `Config`."""
 
 import ast
 import json
@@ -8,8 +8,9 @@ from pathlib import Path
 
 import attrs
 
+from mmstyle.contracts import Tokenizer, trait
 from mmstyle.discovery import discover
-from mmstyle.kinds import KINDS, Kind, trait
+from mmstyle.kinds import KINDS, Component, optional_members
 from mmstyle.listing import read_source
 from mmstyle.registry import Entry
 
@@ -23,8 +24,10 @@ with your installed plugins. The common keys are under [Recipes](recipes.md).
 MEMBERS = """## Optional members
 
 What a [plugin](plugins.md) of each kind may have, beyond its contract. One that lacks a member gets the default.
+Any module inside a model may also have `parameter_group`, the group that its weights join, and
+`base`, a `PretrainedBase`.
 
-| Kind | Member | Default | Meaning |
+| Base class | Member | Default | Meaning |
 |---|---|---|---|"""
 
 
@@ -42,7 +45,8 @@ def page() -> str:
             lines.append(f"### `{kind.name}.{entry.name}`\n\n{summary}\n")
             if rows := list(_options(entry)):
                 lines += ["| Option | Default | Allowed | Meaning |", "|---|---|---|---|", *rows, ""]
-    return "\n".join([*lines, MEMBERS, *(row for kind in KINDS.values() for row in _members(kind)), ""])
+    bases = [*(base for kind in KINDS.values() for base in kind.bases()), Tokenizer]
+    return "\n".join([*lines, MEMBERS, *(row for base in bases for row in _members(base)), ""])
 
 
 def _options(entry: Entry) -> Iterator[str]:
@@ -62,9 +66,14 @@ def _options(entry: Entry) -> Iterator[str]:
         yield f"| `{field.name}` | {shown} | {allowed} | {option.meaning.replace('|', '&#124;')} |"
 
 
-def _members(kind: Kind) -> Iterator[str]:
-    for name, member in kind.optional.items():
-        yield f"| {kind.name} | `{name}` | `{member.default!r}` | {member.meaning} |"
+def _members(base: type[Component]) -> Iterator[str]:
+    defaults = optional_members(base)
+    shared = [cls for cls in base.__bases__ if cls.__name__ == "AnyTask" and base.__name__ == "Task"]
+    for cls in [*shared, base]:
+        for member in read_source(f"{cls.__module__}:{cls.__name__}", nested=None)[1]:
+            if member.name in defaults:
+                owner = "Task, RewritingTask" if cls in shared else base.__name__
+                yield f"| {owner} | `{member.name}` | `{defaults[member.name]!r}` | {member.meaning} |"
 
 
 if __name__ == "__main__":

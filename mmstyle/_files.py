@@ -34,12 +34,12 @@ def as_list(items: Any) -> list[Any]:
 
 
 def data_root() -> Path:
-    """Give the folder that relative data paths start from."""
+    """Return the folder that relative data paths start from."""
     return absolute(os.environ.get("MMSTYLE_DATA") or "data")
 
 
 def cache_root() -> Path:
-    """Give the folder for results that can be computed again."""
+    """Return the folder for results that can be computed again."""
     return _cache.get() or absolute(os.environ.get("MMSTYLE_CACHE") or "~/.cache/mmstyle")
 
 

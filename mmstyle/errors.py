@@ -9,6 +9,12 @@ class UserError(Exception):
     """A mistake in a recipe, a flag or a file. The command line exits with status 2."""
 
 
+class DataError(UserError):
+    """A mistake in some data, with the data's name before its `reason`."""
+
+    reason = ""
+
+
 class TrainingError(Exception):
     """A run that could not go on: it diverged, or the disk filled. Exit status 1."""
 
@@ -30,7 +36,9 @@ def prefix_errors(data: object) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(f"{data or 'the generated data'}: {error}") from error
+        named = DataError(f"{data or 'the generated data'}: {error}")
+        named.reason = str(error)
+        raise named from error
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -33,7 +33,7 @@ def folder_or_name(name: str) -> str:
 
 @contextmanager
 def loading(name: str, key: str) -> Iterator[Any]:
-    """Give the transformers module, kept quiet, and turn any exception in the block into a `UserError`.
+    """Return the transformers module, kept quiet, and turn any exception in the block into a `UserError`.
 
     Args:
         name: the model's hub name or folder.

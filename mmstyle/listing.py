@@ -65,8 +65,11 @@ def _describe(entry: Entry) -> dict[str, Any]:
     return {"name": entry.name, "provider": entry.provider.name, "summary": doc.partition("\n")[0], "options": options}
 
 
-def read_source(target: str) -> tuple[str, list[SourceOption]]:
-    """Read the docstring and the options of a lazy "module:Class" from its file, without running it."""
+def read_source(target: str, nested: str | None = "Config") -> tuple[str, list[SourceOption]]:
+    """Read the docstring and the options of a lazy "module:Class" from its file, without running it.
+
+    The options are the fields of its `nested` class; with None, its own.
+    """
     module, _, name = target.partition(":")
     try:
         spec = importlib.util.find_spec(module)
@@ -75,7 +78,7 @@ def read_source(target: str) -> tuple[str, list[SourceOption]]:
     except (ImportError, OSError, SyntaxError, ValueError) as error:
         return f"(cannot be read: {error})", []
     component = _class(tree.body, name)
-    config = component and _class(component.body, "Config")
+    config = component and _class(component.body, nested) if nested else component
     fields = [node for node in config.body if isinstance(node, ast.AnnAssign)] if config else []
     doc = ast.get_docstring(component) if component else None
     lines = source.split("\n")

@@ -7,15 +7,17 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 from loguru import logger
 
 from mmstyle.errors import UserError, suggest
-from mmstyle.kinds import KINDS, has_config
+from mmstyle.kinds import KINDS, Component, add_defaults, has_config
 
 __all__ = ["Registries", "Registry"]
+
+C = TypeVar("C", bound=Component)
 
 
 @attrs.frozen
@@ -45,6 +47,7 @@ class Entry:
             raise UserError(f"{self} cannot be imported: {type(error).__name__}: {error}") from error
         if not has_config(component):
             raise UserError(f"{self} needs a nested `Config` class, decorated with @attrs.frozen")
+        add_defaults(component, KINDS[self.kind].base_of(component))
         _source_when_loaded(component)
         return component
 
@@ -126,16 +129,6 @@ class Registry:
             raise UserError(f"{other} and {entry} both claim to be the default")
         self._entries[entry.name] = entry
 
-    def _loadable(self) -> dict[str, Any]:
-        """Import every component, and skip the broken ones: one that a recipe does not name must not stop it."""
-        components = {}
-        for entry in self:
-            try:
-                components[entry.name] = entry.load()
-            except UserError as error:
-                logger.warning(f"skipped: {error}")
-        return components
-
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._entries.values())
 
@@ -159,3 +152,14 @@ class Registries:
 
 
 Catalog = dict[str, Registry]  # by the recipe's word for the kind
+
+
+def loadable(catalog: Catalog, base: type[C]) -> dict[str, type[C]]:
+    """Import every component of a kind. Broken ones are skipped: one that a recipe does not name must not stop it."""
+    components = {}
+    for entry in catalog[base._kind]:
+        try:
+            components[entry.name] = entry.load()
+        except UserError as error:
+            logger.warning(f"skipped: {error}")
+    return components

@@ -10,9 +10,10 @@ import attrs
 import pytest
 
 import mmstyle
-import surface
-from helpers import NO_JUDGES, SMALL, TINY, dump, flags, make_clips, mmsa_content, write_npz
+from helpers import NO_JUDGES, SMALL, TINY, dump, flags, make_clips, mmsa_content, public, write_npz
+from mmstyle.discovery import discover
 from mmstyle.recipe import files
+from mmstyle.recipe.resolve import resolve
 from mmstyle.recipe.tables import DataConfig, SplitConfig, TrainConfig
 
 ROOT = Path(__file__).parents[1]
@@ -20,9 +21,21 @@ PAGES = {
     path.relative_to(ROOT).as_posix().removeprefix("docs/"): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
-BLOCKS = {
-    name: re.findall(r"^```(python|sh|toml)\n(.*?)^```", page, re.DOTALL | re.MULTILINE) for name, page in PAGES.items()
+
+
+def blocks(page, languages="python|sh|toml"):
+    return re.findall(rf"^```({languages})\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+
+
+RELEASED = {
+    f"{path.stem} {page.partition(chr(10))[0]}": page
+    for path in sorted(ROOT.glob("tests/promise/manual-*.md"))
+    for page in re.split(r"^## (?=\S+\.md$)", path.read_text(encoding="utf-8"), flags=re.MULTILINE)[1:]
 }
+BLOCKS = {name: blocks(page) for name, page in PAGES.items()}
+# A released page with Python in it runs too, unless today's manual still has all its examples.
+CURRENT = {block for found in BLOCKS.values() for block in found}
+BLOCKS |= {name: blocks(page) for name, page in RELEASED.items() if not CURRENT.issuperset(blocks(page, "python"))}
 
 
 def commands(text):
@@ -64,8 +77,23 @@ def test_the_commands_behind_the_figures_name_real_recipes_and_flags():
     found = [words for text in blocks for words in commands(text) if words[0] in ("run", "ablate", "search")]
     assert found
     for name, recipe, *rest in found:
-        surface.commands()[name].make_context(name, [recipe, *rest])
+        public.commands()[name].make_context(name, [recipe, *rest])
         assert recipe in files.bundled_names() or recipe.endswith(".toml")
+
+
+def test_the_commands_of_each_released_manual_still_parse():
+    known, parsed = public.commands(), 0
+    for words in (
+        words for page in RELEASED.values() for _, text in blocks(page, "sh|bash") for words in commands(text)
+    ):
+        name = " ".join(words[:2]) if words[0] == "data" else words[0]
+        words = words[: words.index(">")] if ">" in words else words
+        given = known[name].make_context(name, words[len(name.split()) :]).params
+        if name == "run" and given["recipe"] in files.bundled_names() and "--plugin" not in words:
+            settings = [words[i + 1] for i, word in enumerate(words) if word == "--set"]
+            resolve(files.read(given["recipe"], settings), discover())
+        parsed += 1
+    assert parsed > 50
 
 
 def test_the_reference_is_current():
@@ -73,7 +101,7 @@ def test_the_reference_is_current():
 
 
 def test_every_command_and_flag_is_named():
-    for name, command in surface.commands().items():
+    for name, command in public.commands().items():
         (row,) = (line for line in PAGES["runs.md"].splitlines() if re.match(rf"\| `mmstyle {name}[ `]", line))
         own = {flag for p in command.params for flag in p.opts if flag.startswith("--")} - {"--device", "--plugin"}
         assert [flag for flag in own if flag not in row] == [], name
@@ -84,4 +112,4 @@ def test_every_component_key_and_public_name_is_named():
     names = [e["name"] for kind in listing if kind != "recipes" for e in listing[kind] if e["provider"] == "mmstyle"]
     keys = [field.name for table in (TrainConfig, SplitConfig, DataConfig) for field in attrs.fields(table)]
     assert [name for name in names + keys if f"`{name}`" not in PAGES["recipes.md"]] == []
-    assert [name for _, name, _ in surface.names() if not re.search(rf"`{name}[`(]", PAGES["api.md"])] == []
+    assert [name for _, name, _ in public.names() if not re.search(rf"`{name}[`(]", PAGES["api.md"])] == []

@@ -1,4 +1,4 @@
-"""What releases promise: the public surface stays, and saved run folders keep opening with the same results."""
+"""What releases promise: stored runs, studies and searches keep opening with the same results."""
 
 import json
 import shutil
@@ -7,17 +7,7 @@ from pathlib import Path
 import pytest
 
 import mmstyle
-import surface
 from helpers import SMALL, TINY, history, make_clips, read_csv
-
-
-def test_nothing_promised_is_gone_or_changed():
-    now = set(surface.lines())
-    assert sorted(line for line in surface.promised() if not surface.kept(line, now)) == []
-
-
-def test_nothing_became_public_by_accident():
-    assert sorted(set(surface.lines()) - surface.promised()) == [], "if it is meant, run `python tests/surface.py`"
 
 
 @pytest.fixture

@@ -6,26 +6,25 @@ import re
 
 import pytest
 
-import surface
-from helpers import ROOT
+from helpers import ROOT, public
 from mmstyle.contracts import trait
 from mmstyle.discovery import discover
-from mmstyle.kinds import KINDS
+from mmstyle.kinds import KINDS, optional_members
 from mmstyle.recipe import files
 
 CORE = {path.relative_to(ROOT).as_posix(): ast.parse(path.read_bytes()) for path in ROOT.glob("mmstyle/**/*.py")}
-PLUGINS = {path.as_posix(): ast.parse(path.read_bytes()) for path in ROOT.glob("plugins/mmstyle_plugins/**/*.py")}
 
 
-def test_optional_members_are_read_through_the_table_of_kinds():
-    members = {name for kind in KINDS.values() for name in kind.optional} | {"Config"}
+def test_the_core_reads_optional_members_as_attributes():
+    members = {name for kind in KINDS.values() for base in kind.bases() for name in optional_members(base)}
     probes = [
         (name, node.lineno)
-        for name, tree in (CORE | PLUGINS).items()
+        for name, tree in CORE.items()
         for node in ast.walk(tree)
-        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("hasattr", "getattr")
-        if name != "mmstyle/kinds.py" and ast.unparse(node.args[1]).strip("'") in members
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("hasattr", "getattr", "trait")
+        if ast.unparse(node.args[1]).strip("'") in members
     ]
+    assert len(members) > 30
     assert probes == []
 
 
@@ -36,7 +35,7 @@ def test_a_misspelt_trait_does_not_pass_for_an_absent_one():
 
 
 def test_the_core_names_no_recipe_modality_or_parameter_group():
-    components = [c for registry in discover().values() for c in registry._loadable().values()]
+    components = [entry.load() for registry in discover().values() for entry in registry]
     groups = {name for component in components for name in trait(component, "group_names")}
     assert groups >= {"adapter", "adversary"}
     names = {*files.bundled_names(), "audio", "vision", *groups - KINDS.keys()}
@@ -47,14 +46,14 @@ def test_the_core_names_no_recipe_modality_or_parameter_group():
         for name, tree in CORE.items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and node.value in names - {"linear"}  # a schedule too
-        if not name.startswith(("mmstyle/kinds.py", "mmstyle/testing/", "mmstyle/data/decoding.py"))
+        if not name.startswith(("mmstyle/kinds.py", "mmstyle/testing/", "mmstyle/media/decoding.py"))
     ]
     assert named == []
 
 
 def test_every_public_function_explains_its_arguments():
     unexplained = []
-    for module, name, thing in surface.names():
+    for module, name, thing in public.names():
         if inspect.isclass(thing) and thing.__module__.startswith("mmstyle") and not vars(thing).get("__doc__"):
             unexplained.append(f"{module}.{name}")
         if inspect.isfunction(thing):

@@ -4,8 +4,8 @@ Every component has a nested frozen attrs `Config` and `__init__(config, context
 `[B, T, D]` with a boolean `[B, T]` mask that is true at real steps. Real steps come first, T is at
 least 1, a clip may have no real step at all, and padded steps may hold any finite value.
 
-Declaring one of these classes as a base is optional, except for `Fusion`, whose taps have defaults.
-The members that a component may have besides are listed in `mmstyle/kinds.py`, and read with `trait`.
+A base class's abstract methods, and its attributes without a value, are required. Its attributes with a value are
+optional. Inheriting is optional too, except from `Fusion`. A torch module inherits as `class X(Model, nn.Module)`.
 """
 
 from mmstyle.contracts.batches import FIRST_WORD, Batch, DataSpec, Losses, Stream, Streams, TrainingBatch
@@ -30,10 +30,10 @@ from mmstyle.contracts.modules import (
     Tokenizer,
 )
 from mmstyle.contracts.perturbations import Perturbation, PerturbationContext
-from mmstyle.contracts.readers import Reader
 from mmstyle.contracts.tasks import Rewrites, RewritingTask, Task
-from mmstyle.data.corpus import LabelKind
-from mmstyle.kinds import trait
+from mmstyle.contracts.traits import trait
+from mmstyle.corpus.clips import LabelKind
+from mmstyle.corpus.reader import Reader
 
 __all__ = [
     "FIRST_WORD",

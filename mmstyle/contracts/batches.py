@@ -6,7 +6,7 @@ from typing import NamedTuple
 import attrs
 from torch import Tensor
 
-from mmstyle.data.corpus import LabelKind
+from mmstyle.corpus.clips import LabelKind
 
 Losses = dict[str, Tensor]  # named terms, each [B]; the engine weighs clips and sums the terms
 
@@ -25,7 +25,8 @@ class Stream(NamedTuple):
 Streams = Mapping[str, Stream]  # the modalities besides text, by name
 
 
-class Batch(NamedTuple):
+@attrs.frozen(eq=False)
+class Batch:
     """Some clips, as a model gets them."""
 
     text: Stream
@@ -33,11 +34,14 @@ class Batch(NamedTuple):
     label: Tensor  # [B] or [B, K] numbers, [B] class indices or [B, K] of 0/1; zeros when predicting
 
 
+@attrs.frozen(eq=False, kw_only=True)
 class TrainingBatch(Batch):
-    """The `Batch` that a loop gets. It unpacks to the same three parts, and has two attributes more."""
+    """The `Batch` that a loop gets, which also says where each clip comes from."""
 
     rows: Tensor  # [B]: each clip's place in the training split, for a table with an entry a clip
-    target: Stream | None  # [B, T] ids of each sentence's rewrite, in parallel text; no steps where it has none
+    speaker: Tensor  # [B]: an index into `LoopContext.speakers`, or -1 if the data does not name one
+    corpus: Tensor  # [B]: an index into `LoopContext.corpora`
+    target: Stream | None = None  # [B, T] ids of each sentence's rewrite, in parallel text; no steps where it has none
 
 
 @attrs.frozen

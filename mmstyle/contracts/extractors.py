@@ -1,13 +1,16 @@
 """Extractors and aligners: from a recording to frames, and to its words' times."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
 import torch
 
-from mmstyle.data.media import Media
+from mmstyle.kinds import Component
+from mmstyle.media.recording import Media
 
 
 @attrs.frozen
@@ -17,23 +20,37 @@ class MediaContext:
     device: torch.device
 
 
-class Extractor(Protocol):
+class Extractor(Component):
     """Turns a recording into frames. Built with a `MediaContext`.
 
     A clip's frames must depend on that clip alone. Raise `mmstyle.data.BadMedia` for a fault of the file.
     """
 
+    _kind = "extractor"
     fingerprint: str  # changes whenever the frames would, as with other weights. The core adds the options
     width: int  # D; 0 if the files decide it
+    # What it reads of a recording, so that files are checked for that before any model loads.
+    takes: ClassVar[Literal["sound", "pictures"] | None] = None
+    modality: ClassVar[str | None] = None  # the modality to suggest it for, when a corpus's video goes unused
+    recipe: ClassVar[str | None] = None  # the recipe that `data inspect` suggests
+    # `extract` for a list of clips of similar length.
+    extract_batch: Callable[[list[Media]], Iterable[tuple[np.ndarray, np.ndarray]]] | None = None
+    # A static `locate(config, modality, path)`: the file that it reads in place of a clip's recording.
+    locate: Callable[[Any, str, Path], Path] | None = None
+    feature_names: Callable[[Media], Sequence[str]] | None = None  # names the D features. All clips must agree
 
+    @abstractmethod
     def extract(self, media: Media) -> tuple[np.ndarray, np.ndarray]:
-        """Give [F, D] frames, and their [F, 2] starts and ends in seconds, in order. Leave failed frames out."""
+        """Return [F, D] frames, and their [F, 2] starts and ends in seconds, in order. Leave failed frames out."""
 
 
-class Aligner(Protocol):
+class Aligner(Component):
     """Finds when each word is spoken. Built with a `MediaContext`."""
 
+    _kind = "aligner"
     fingerprint: str  # as an extractor's
+    mismatch: bool = False  # true after an `align` whose words did not fit the sound. Many draw a warning
 
+    @abstractmethod
     def align(self, media: Media, words: Sequence[str] | None) -> tuple[Sequence[str], np.ndarray]:
-        """Give the words, and their [W, 2] starts and ends in seconds. If `words` is None, transcribe them first."""
+        """Return the words, and their [W, 2] starts and ends in seconds. If `words` is None, transcribe them first."""

@@ -1,10 +1,13 @@
 """Launchers: where the runs of a study are trained."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import attrs
+
+from mmstyle.kinds import Component
 
 
 class Job(Protocol):
@@ -31,9 +34,14 @@ class LauncherContext:
     folder: Path  # the study's, for files of the launcher's own
 
 
-class Launcher(Protocol):
+class Launcher(Component):
     """Starts a study's jobs. Built with a `LauncherContext`."""
 
+    _kind = "launcher"
+    remote: bool = False  # true if the jobs run on other machines, whose devices cannot be checked here
+    threads: int = 0  # the threads of a run whose recipe names none; 0 shares out this machine's
+
+    @abstractmethod
     def run(self, jobs: Sequence[Job], stopped: Callable[[], bool]) -> Iterator[tuple[Job, str | None]]:
         """Yield each job as it ends, with why it failed or None.
 

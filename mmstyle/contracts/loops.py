@@ -1,5 +1,6 @@
 """Loops: what one training step does."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
@@ -7,10 +8,11 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from mmstyle.contracts.batches import Batch, Losses
+from mmstyle.contracts.batches import Losses, TrainingBatch
+from mmstyle.kinds import Component
 from mmstyle.recipe import TrainConfig
 
-Step = list[tuple[Batch, Tensor]]  # one update's micro-batches, each with its clips' [B] weights
+Step = list[tuple[TrainingBatch, Tensor]]  # one update's micro-batches, each with its clips' [B] weights
 
 
 class Update(Protocol):
@@ -32,18 +34,28 @@ class LoopContext:
     optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
     # Joins an optimizer to the losses that it minimises. Only that optimizer's parameters get gradients,
     # and the engine sees to accumulation, precision, clipping, the schedule, ranks and checkpoints.
-    update: Callable[[torch.optim.Optimizer, Callable[[Batch], Losses]], Update]
+    update: Callable[[torch.optim.Optimizer, Callable[[TrainingBatch], Losses]], Update]
     clips: int = 0  # in the training split; `TrainingBatch.rows` are below this
     # Gives every rank's picklable item, on every rank. All ranks must call it together, and a CUDA graph cannot.
     gather: Callable[[Any], list[Any]] = lambda item: [item]
+    speakers: tuple[str, ...] = ()  # of the training split, as `TrainingBatch.speaker` numbers them
+    corpora: tuple[str, ...] = ("",)  # as `TrainingBatch.corpus` numbers them. A run's only corpus has no name
 
 
-class Loop(Protocol):
+class Loop(Component):
     """Owns the optimizers, and the order of their updates. Built with a `LoopContext`.
 
     Each batch of a step is a `TrainingBatch`. A loop that keeps anything from step to step, besides its updates,
     needs `state_dict()` and `load_state_dict(state)` to resume exactly.
     """
 
+    _kind = "loop"
+    end_epoch: Callable[[dict[str, float]], None] | None = None  # gets the epoch's mean of each logged scalar
+    state_dict: Callable[[], dict[str, Any]] | None = None  # returns the loop's own state: tensors and plain values
+    load_state_dict: Callable[[dict[str, Any]], None] | None = None  # takes that state back, its tensors on the CPU
+    # True if a clip's loss depends on the other clips of its batch. Cutting the batch then draws a warning.
+    batch_losses: bool = False
+
+    @abstractmethod
     def step(self, step: Step) -> dict[str, Tensor]:
         """Run the updates in their order, and return the scalars to log. Their total is `loss`, or else their sum."""

@@ -1,14 +1,22 @@
 """The components that are torch modules: normalizers, backbones, fusions, and the models that join them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
 from torch import Tensor, nn
 
-from mmstyle.contracts.batches import Batch, DataSpec, Losses, Stream, Streams
-from mmstyle.kinds import KINDS
+from mmstyle.contracts.batches import Batch, DataSpec, Losses, Stream, Streams, TrainingBatch
+from mmstyle.kinds import KINDS, Component
+
+if TYPE_CHECKING:
+
+    class _Module(Component, nn.Module): ...
+
+else:  # so that a plugin may name nn.Module before or after its base class
+    _Module = Component
 
 
 class BaseNorm(nn.LayerNorm):
@@ -36,9 +44,14 @@ class NormSite:
         return norm
 
 
-class Normalizer(Protocol):
+class Normalizer(_Module):
     """A norm inside a backbone, through which style may enter. Built with a `NormSite`."""
 
+    _kind = "normalizer"
+    needs_style: bool = False  # true on the class if it reads the style. An instance that ignores it may set false
+    fallback: ClassVar[str | None] = None  # the normalizer that stands in when there is no style
+
+    @abstractmethod
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         """Normalise x [B, T, D] under a style [B, style_dim], with the mask [B, T] -> [B, T, D]."""
 
@@ -55,38 +68,51 @@ class BackboneContext:
     norm: NormFactory  # builds the recipe's normalizer for a site
 
 
-class Tokenizer(Protocol):
-    """Cuts words into a pretrained model's pieces.
-
-    For a model that writes text it also has `decode(ids) -> str`. To draw the warning of unknown pieces it has
-    `spelling(id)`, which gives a piece's text, "" for a special piece, or None for an unknown one.
-    """
+class Tokenizer(Component):
+    """Cuts words into a pretrained model's pieces."""
 
     size: int  # the number of ids
     fingerprint: str
+    decode: Callable[[Sequence[int]], str] | None = None  # ids to text, which a model that writes word pieces needs
+    # A piece's text, "" for a special one and None for an unknown one. With it, unknown pieces draw a warning.
+    spelling: Callable[[int], str | None] | None = None
+    # Returns an export's entries for inputs.json, and the text of a tokenizer.json or None.
+    describe: Callable[[], tuple[dict[str, Any], str | None]] | None = None
+    plain: bool = False  # true if a rewriter reads lower-case prose. Each rewrite then gets its source's case back
 
+    @abstractmethod
     def __call__(self, clips: Sequence[Sequence[str]]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Encode each clip's words as [T] ids, with the [T] index of the word that each came from, or -1."""
 
 
 @attrs.frozen(eq=False)
 class PretrainedBase:
-    """Weights that a backbone loads by name. While they stay frozen, a run saves only their fingerprint."""
+    """Pretrained weights that are loaded by name. While they stay frozen, a run saves only their fingerprint.
+
+    Any module of a model declares one as its attribute `base`.
+    """
 
     name: str
     fingerprint: str
     parameters: list[nn.Parameter]
 
 
-class Backbone(Protocol):
+class Backbone(_Module):
     """The text encoder. Built with a `BackboneContext`."""
 
+    _kind = "backbone"
     embed_dim: int
     dim: int
+    # A static `tokenizer(config)`, if it embeds word pieces of its own.
+    tokenizer: Callable[[Any], Tokenizer] | None = None
+    # The parameter groups that it may create. A recipe that names an absent one only warns.
+    group_names: ClassVar[Sequence[str]] = ()
 
+    @abstractmethod
     def embed(self, text: Stream) -> Tensor:
         """Embed word vectors or ids as [B, T, embed_dim]."""
 
+    @abstractmethod
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         """Encode [B, T, embed_dim] as [B, T, dim]. Style travels as an argument, never as state."""
 
@@ -111,21 +137,27 @@ class Tap:
     extras: dict[str, Tensor] = attrs.field(factory=dict)  # passed on to `Output.extras`
 
 
-class Fusion(nn.Module):
+class Fusion(Component, nn.Module):
     """Two taps on the text model: embed -> `before` -> backbone -> pool -> `after` -> head."""
 
-    fallback: ClassVar[str | None] = None  # stands in if there is nothing to fuse, or style goes unused
-    reads_pooled: ClassVar[bool] = True  # if not, the model builds no pooling and `pooled` is [B, 0]
-    predicts_from_text: ClassVar[bool] = False  # if so, input for a trained model needs no other modality
+    _kind = "fusion"
+    fallback: ClassVar[str | None] = None  # the fusion that stands in if there is nothing to fuse, or style goes unused
+    reads_pooled: ClassVar[bool] = True  # if false, the model builds no pooling and `pooled` is [B, 0]
+    predicts_from_text: ClassVar[bool] = False  # true if a trained model needs no other modality
+    averages_frames: bool = False  # true if it sees only each clip's mean frame, which may be zero
+    # True if a clip's loss depends on the other clips of its batch. Cutting the batch then draws a warning.
+    batch_losses: bool = False
+    # The parameter groups that it may create. A recipe that names an absent one only warns.
+    group_names: ClassVar[Sequence[str]] = ()
 
     def __init__(self, config: Any, context: FusionContext) -> None:
         super().__init__()
-        self.out_dim = context.pooled_dim
+        self.out_dim = context.pooled_dim  # the width that `after` returns
         self.notes: list[str] = []  # what the user should know of how this data was handled
 
     @staticmethod
     def style_dim(config: Any) -> int:
-        """Give the width of the style that `before` emits. The backbone is built from it, so it comes first."""
+        """Return the width of the style that `before` emits. The backbone is built from it, so it comes first."""
         return 0
 
     def before(self, text: Stream, others: Streams) -> Tap:
@@ -141,7 +173,7 @@ class ModelContext:
 
     data: DataSpec
     outputs: int  # the head's width, as the task wants it
-    backbone: Callable[[], Any]  # builds the recipe's backbone, with its normalizer
+    backbone: Callable[[], Backbone]  # builds the recipe's backbone, with its normalizer
     fusion: Callable[[FusionContext], Fusion]
     reads_pooled: bool  # as the fusion declares
     norm: NormFactory  # for sites of the model's own, outside the backbone
@@ -156,11 +188,30 @@ class Output:
     extras: dict[str, Tensor] = attrs.field(factory=dict)  # [B, ...] each, for a loop that needs more than `values`
 
 
-class Model(Protocol):
-    """Joins a backbone, a fusion and a head. Built with a `ModelContext`."""
+class Model(_Module):
+    """Joins a backbone, a fusion and a head. Built with a `ModelContext`. Its `forward(batch)` returns an `Output`."""
 
-    def forward(self, batch: Batch) -> Output: ...
+    _kind = "model"
+    # A static `style_dim(config)`, if the model makes a style for its own norms.
+    style_dim: Callable[[Any], int] | None = None
+    # `measure(batches)` gets the training data before training, and before each validation.
+    measure: Callable[[Iterable[Batch]], None] | None = None
+    rewrite: Callable[..., list[list[int]]] | None = None  # having it makes the model a `Rewriter`
+    reads_modalities: ClassVar[bool] = False  # true if it reads the other modalities without a fusion
+    subtasks: Sequence[str] = ()  # the names of its unimodal heads, for the `self_mm` loop
+    # A recipe that every study of predictions trains once, as a row of its table.
+    baseline_recipe: ClassVar[str | None] = None
+    recipe: ClassVar[str | None] = None  # the recipe that `data inspect` suggests
+    # A static `tokenizer(config)`, if it embeds word pieces of its own.
+    tokenizer: Callable[[Any], Tokenizer] | None = None
+    # The options that training does not read, and so may be edited in a finished run's recipe.
+    editable: ClassVar[Sequence[str]] = ()
+    # True if a clip's loss depends on the other clips of its batch. Cutting the batch then draws a warning.
+    batch_losses: bool = False
+    # The parameter groups that it may create. A recipe that names an absent one only warns.
+    group_names: ClassVar[Sequence[str]] = ()
 
+    @abstractmethod
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """Sort the parameters into named groups, which `train.freeze` and `train.group_lr` refer to.
 
@@ -168,12 +219,12 @@ class Model(Protocol):
         """
 
 
-class Rewriter(Protocol):
-    """A model that has these in place of `forward` serves a `RewritingTask`."""
+class Rewriter(Model):
+    """A model that has `rewrite` in place of `forward`, and serves a `RewritingTask`."""
 
+    losses: Callable[[TrainingBatch], Losses] | None = None  # its named terms, [B] each, for the `denoising` loop
+    latents: Callable[[Stream], dict[str, Tensor]] | None = None  # [B, D] vectors by name, to be probed and plotted
+
+    @abstractmethod
     def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
         """Write each sentence's ids in the style `to[b]`. Strength runs from its own style, at 0, to that one, at 1."""
-
-    def latents(self, text: Stream) -> dict[str, Tensor]:
-        """Give [B, D] vectors by name, to be probed and plotted. Optional."""
-        return {}

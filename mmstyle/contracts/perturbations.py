@@ -1,9 +1,14 @@
 """Perturbations: damage that is done to one modality while a finished run is scored."""
 
-from typing import Literal, Protocol
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Literal
 
 import attrs
 import numpy as np
+
+from mmstyle.kinds import Component
 
 
 @attrs.frozen
@@ -16,9 +21,14 @@ class PerturbationContext:
     form: Literal["frames", "words", "vectors"]
 
 
-class Perturbation(Protocol):
+class Perturbation(Component):
     """Damages one clip's stream. Built with a `PerturbationContext`."""
 
+    _kind = "perturbation"
+    levels: ClassVar[Sequence[float]] = ()  # the levels at which a report scores it. With none, it has no curve
+    max_level: ClassVar[float] = math.inf  # the highest level that it takes
+
+    @abstractmethod
     def __call__(self, steps: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
         """Return the damaged steps, in the same shape, so that aligned modalities stay aligned.
 

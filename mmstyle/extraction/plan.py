@@ -5,13 +5,17 @@ from pathlib import Path
 
 import attrs
 
+from mmstyle.components import blame_plugin
+from mmstyle.contracts import Extractor
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError
-from mmstyle.extraction.survey import File, survey
 from mmstyle.extraction.tools import Clip, Tool
-from mmstyle.guards import blame_plugin
-from mmstyle.kinds import trait
+from mmstyle.media.survey import File, survey
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.run import (
+    SkippedClip,
+)
+from mmstyle.registry import loadable
 
 MAX_LISTED = 200  # bad files in one message
 WORDS = "text"  # stands for the aligner among the modalities, none of which may have that name
@@ -24,7 +28,7 @@ class Plan:
         self, recipe: Recipe, corpus: Corpus, extractors: dict[str, str], transcribe: bool, may_skip: bool
     ) -> None:
         self.recipe, self.corpus, self.may_skip = recipe, corpus, may_skip
-        self.takes = {name: trait(recipe.catalog["extractor"][x].load(), "takes") for name, x in extractors.items()}
+        self.takes = {name: recipe.component(Extractor, x).takes for name, x in extractors.items()}
         self.takes[WORDS] = "sound"
         self.faults: dict[int, tuple[str, str]] = {}  # by row: the file, and what is wrong with it
         wanted: dict[tuple[str, int], Media] = {}
@@ -55,7 +59,11 @@ class Plan:
             own = (example.media.get(name) for name, takes in self.takes.items() if takes == "sound")
             return next(filter(None, own), main)
         entry = self.recipe.catalog["extractor"][extractor]
-        if modality in example.media or main is None or not (locate := trait(entry.load(), "locate")):
+        if (
+            modality in example.media
+            or main is None
+            or not (locate := self.recipe.component(Extractor, extractor).locate)
+        ):
             return example.media.get(modality, main)
         with blame_plugin(entry, "locate"):
             return attrs.evolve(main, path=locate(self.recipe.config("extractor", extractor), modality, main.path))
@@ -68,7 +76,7 @@ class Plan:
                 self.faults[row] = str(clip.media.path), fault
 
     def agreed_names(self, name: str, tool: Tool) -> list[str]:
-        """Give the features' names that most clips have. To have others is a fault."""
+        """Return the features' names that most clips have. To have others is a fault."""
         clips = {row: clip for row, clip in self.clips[name].items() if row not in self.faults}
         names = {row: tuple(tool.store.details(clip.item.key) or ()) for row, clip in clips.items()}
         usual = max(tally := Counter(names.values()), key=tally.__getitem__, default=())
@@ -77,12 +85,9 @@ class Plan:
             self.faults[row] = str(clips[row].media.path), f'its columns differ from the other files\' in "{odd:.40}"'
         return list(usual)
 
-    def skipped(self) -> tuple[dict[str, str], ...]:
+    def skipped(self) -> tuple[SkippedClip, ...]:
         examples, faults = self.corpus.examples, sorted(self.faults.items())
-        return tuple(
-            {"id": examples[row].id, "file": file, "fault": fault, "place": self.corpus.name(row)}
-            for row, (file, fault) in faults
-        )
+        return tuple(SkippedClip(examples[row].id, file, fault, self.corpus.name(row)) for row, (file, fault) in faults)
 
     def require_good(self) -> None:
         bad, clips = len(self.faults), len(self.corpus.examples)
@@ -103,8 +108,8 @@ class Plan:
     def hints(self) -> tuple[str, ...]:
         hints, catalog = [], self.recipe.catalog
         if "pictures" not in self.takes.values() and (videos := max(map(self._videos, self.takes))):
-            for name, extractor in catalog["extractor"]._loadable().items():
-                if trait(extractor, "takes") == "pictures" and (modality := trait(extractor, "modality")):
+            for name, extractor in loadable(catalog, Extractor).items():
+                if extractor.takes == "pictures" and (modality := extractor.modality):
                     flag = f"--set extract.modalities.{modality}={name}"
                     hints.append(f"{videos:,} clips have video, which is not used. To use it: {flag}")
                     break
@@ -115,7 +120,7 @@ class Plan:
         return tuple(hints)
 
 
-def listed(skipped: tuple[dict[str, str], ...], limit: int = MAX_LISTED) -> str:
-    lines = [": ".join(filter(None, (clip["place"], clip["file"], clip["fault"]))) for clip in skipped[:limit]]
+def listed(skipped: tuple[SkippedClip, ...], limit: int = MAX_LISTED) -> str:
+    lines = [": ".join(filter(None, (clip.place, clip.file, clip.fault))) for clip in skipped[:limit]]
     lines += [f"and {len(skipped) - limit:,} more"] * (len(skipped) > limit)
     return "".join(f"\n  {line}" for line in lines)

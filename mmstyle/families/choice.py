@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from mmstyle.data.corpus import Corpus, LabelKind
-from mmstyle.encoding.labels import KIND_WORDS, takes
+from mmstyle.components import blame_plugin
+from mmstyle.contracts.tasks import AnyTask
+from mmstyle.corpus.clips import Corpus, LabelKind
 from mmstyle.errors import UserError
-from mmstyle.guards import blame_plugin
-from mmstyle.kinds import trait
+from mmstyle.features.labels import KIND_WORDS, takes
 from mmstyle.recipe.files import SET
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.registry import loadable
 
 
 def choose_task(recipe: Recipe, corpus: Corpus | None) -> tuple[Recipe, str]:
@@ -20,20 +21,20 @@ def choose_task(recipe: Recipe, corpus: Corpus | None) -> tuple[Recipe, str]:
         The recipe with its task selected, and one line that says which and why.
     """
     if "task" in recipe.use:
-        if trait(recipe.component("task"), "label_kind") not in KIND_WORDS:
+        if recipe.component(AnyTask).label_kind not in KIND_WORDS:
             raise UserError(f"{recipe.entry('task')}: its class needs a `label_kind`: {', '.join(KIND_WORDS)}")
         return recipe, f"task {recipe.use['task']}: use.task names it"
     # Of every split, so that all the folds of a study get the same task.
     labels = [example.label for example in corpus.examples if example.label is not None] if corpus else []
     kind: LabelKind = (corpus.label_kind if corpus else None) or "number"
-    tasks, offers = recipe.catalog["task"]._loadable(), {}
+    tasks, offers = loadable(recipe.catalog, AnyTask), {}
     for name, task in tasks.items():
         with blame_plugin(recipe.catalog["task"][name], "claims"):
-            if labels and (claims := trait(task, "claims")) and (reason := claims(labels)):
+            if labels and (claims := task.claims) and (reason := claims(labels)):
                 offers[name] = reason
     if not offers:
         reason = f"the labels are {_described(corpus, labels) if corpus and labels else KIND_WORDS[kind]}"
-        offers = {name: reason for name, task in tasks.items() if trait(task, "default") and takes(task, kind)}
+        offers = {name: reason for name, task in tasks.items() if task.default and takes(task, kind)}
     if len(offers) != 1:
         raise recipe.error(f"use.task: the labels are {KIND_WORDS[kind]}; choose from: {', '.join(offers or tasks)}")
     [(chosen, reason)] = offers.items()

@@ -8,12 +8,12 @@ import numpy as np
 from loguru import logger
 
 from mmstyle.data import Source
-from mmstyle.encoding.clips import Split
 from mmstyle.errors import UserError
+from mmstyle.features.batches import Split
 
 
 def read_rewrites(prefix: Path, split: Split, name: str, styles: Sequence[str], encoding: str) -> list[str]:
-    """Give a rewrite for each sentence of the split `name`, from the files PREFIX.STYLE."""
+    """Return a rewrite for each sentence of the split `name`, from the files PREFIX.STYLE."""
     rewrites, sentences = [""] * len(split), split.sentences
     for label in np.unique(split.labels):
         rows, path = np.flatnonzero(split.labels == label), _file(prefix, styles[label])

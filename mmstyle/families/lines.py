@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from mmstyle.contracts import Batch
-from mmstyle.encoding import sentences
-from mmstyle.encoding.clips import Clips
-from mmstyle.encoding.text import MAX_TOKENS, Writer
-from mmstyle.engine.evaluation import each_clip
-from mmstyle.engine.world import World
+from mmstyle.devices import World
+from mmstyle.features import sentences
+from mmstyle.features.batches import Clips
+from mmstyle.features.text import MAX_TOKENS, Writer
+from mmstyle.notes import Note, collect
 from mmstyle.recipe import TrainConfig
+from mmstyle.training.evaluation import each_clip
 
 MAX_CHARACTERS = 100_000  # in a line
 _NAMED = 10  # lines that a warning names
@@ -75,4 +76,5 @@ def _warn(at_fault: Iterable[bool], cause: str) -> None:
     if numbers := [str(number) for number, fault in enumerate(at_fault, 1) if fault]:
         more = f" and {len(numbers) - _NAMED:,} more" if len(numbers) > _NAMED else ""
         # Up through warn_of_unfit, Rewriting.transfer and Run.transfer, to the user's own line.
-        warnings.warn(f"line {', '.join(numbers[:_NAMED])}{more}: {cause}", stacklevel=5)
+        warnings.warn(text := f"line {', '.join(numbers[:_NAMED])}{more}: {cause}", stacklevel=5)
+        collect(Note("not rewritten well", text, tuple(numbers)))

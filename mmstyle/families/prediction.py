@@ -1,31 +1,52 @@
 """The family of models that predict a label for each clip."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
+import attrs
 import numpy as np
 import torch
 from loguru import logger
 
-from mmstyle.contracts import DataSpec
+from mmstyle.components import ContractError, blame_plugin
+from mmstyle.contracts import DataSpec, Model, Task
 from mmstyle.data import Corpus
-from mmstyle.encoding.clips import Split
-from mmstyle.encoding.features import Features
-from mmstyle.encoding.labels import labelled_for, show_label
-from mmstyle.encoding.text import EmptyPieces, FileVectors, LearnedWords, NoText, Pieces, TextEncoder, WordVectors
-from mmstyle.engine.evaluation import infer
-from mmstyle.engine.world import World
+from mmstyle.devices import World
 from mmstyle.errors import UserError
-from mmstyle.families.base import Scored, Scorer, mismatch, own_tokenizer, prediction_rows, require_finite
-from mmstyle.families.calibration import calibrated, fit_calibration
-from mmstyle.families.monitor import clip_scores, require_monitored
-from mmstyle.guards import Breach, blame_plugin, require_shape
-from mmstyle.kinds import trait
+from mmstyle.families.base import (
+    ConstantBaselines,
+    Row,
+    Scored,
+    Scorer,
+    mismatch,
+    own_tokenizer,
+    prediction_rows,
+    require_finite,
+)
+from mmstyle.families.constant_baselines import constant_baselines, finite_metrics
+from mmstyle.features.batches import Split
+from mmstyle.features.fitted import Features
+from mmstyle.features.labels import labelled_for, show_label
+from mmstyle.features.text import EmptyPieces, FileVectors, LearnedWords, NoText, Pieces, TextEncoder, WordVectors
+from mmstyle.notes import Note, warn
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.run import (
+    FinishedRun,
+    Metrics,
+    ScoredSplit,
+)
+from mmstyle.registry import loadable
+from mmstyle.training.calibration import calibrated, fit_calibration
+from mmstyle.training.evaluation import infer
+from mmstyle.training.guards import require_shape
+from mmstyle.training.monitor import clip_scores, require_monitored
+from mmstyle.upgrade import EMPTY_TEXT
 
 
 class PredictionScorer(Scorer):
+    task: Task
+
     @property
     def baseline_name(self) -> str:
         return "mean" if self.task.label_kind in ("number", "numbers") else "majority"
@@ -55,7 +76,7 @@ class PredictionScorer(Scorer):
             self._warn(name, outputs, split.labels)
         return self._task_metrics(outputs, split.labels)
 
-    def rows(self, split: Split) -> list[dict[str, Any]]:
+    def rows(self, split: Split) -> list[Row]:
         return self._rows(split, self._outputs(split, self.world))
 
     def scored(self, name: str) -> Scored:
@@ -67,7 +88,7 @@ class PredictionScorer(Scorer):
         warnings = self._warn(name, outputs, labels)
         return Scored(metrics, baseline, rows, split.sentences, scores, outputs, labels, warnings)
 
-    def _rows(self, split: Split, outputs: np.ndarray) -> list[dict[str, Any]]:
+    def _rows(self, split: Split, outputs: np.ndarray) -> list[Row]:
         columns, spec = dict(self._columns(outputs)), self.features.spec
         if spec.label_kind == "numbers":  # a column for each target too, for a spreadsheet
             labels = [clip.label if isinstance(clip.label, dict) else {} for clip in split.examples]
@@ -80,23 +101,23 @@ class PredictionScorer(Scorer):
 
     def _warnings(self, outputs: np.ndarray, labels: np.ndarray) -> list[str]:
         with blame_plugin(self.recipe.entry("task"), "warnings"):
-            return list(check(outputs, labels)) if (check := trait(self.task, "warnings")) else []
+            return list(check(outputs, labels)) if (check := self.task.warnings) else []
 
-    def _warn(self, name: str, outputs: np.ndarray, labels: np.ndarray) -> list[str]:
-        warnings = [f"on {name}, {warning}" for warning in self._warnings(outputs, labels)]
+    def _warn(self, name: str, outputs: np.ndarray, labels: np.ndarray) -> list[Note]:
+        warnings = [Note(f"answers on {name}", f"on {name}, {warning}") for warning in self._warnings(outputs, labels)]
         for warning in warnings if self.world.leads else ():
-            logger.warning(warning)
+            warn(warning)
         return warnings
 
     def _columns(self, outputs: np.ndarray) -> dict[str, Sequence[Any]]:
         with blame_plugin(self.recipe.entry("task"), "columns"):
             columns = self.task.columns(outputs)
             if "prediction" not in columns or any(len(cells) != len(outputs) for cells in columns.values()):
-                raise Breach('columns must give a "prediction" column, and in each column one cell a clip')
-        return columns
+                raise ContractError('columns must give a "prediction" column, and in each column one cell a clip')
+        return dict(columns)
 
     def _constant(self, clips: int) -> np.ndarray:
-        """Give the [clips, outputs] answers of the baseline, which ignores its input."""
+        """Return the [clips, outputs] answers of the baseline, which ignores its input."""
         with blame_plugin(self.recipe.entry("task"), "baseline"):
             return np.tile(self.task.baseline(self.splits["train"].labels), (clips, 1))
 
@@ -114,14 +135,15 @@ class Prediction:
     fitted_on: ClassVar[tuple[str, ...]] = ()
     stand_in_text: ClassVar[tuple[int, int]] = (8, 0)
     scorer: ClassVar[type[Scorer]] = PredictionScorer
+    refusals: ClassVar[Mapping[str, str]] = {}
 
     def check(self, recipe: Recipe) -> None:
-        if trait(recipe.component("model"), "rewrite"):
+        if recipe.component(Model).rewrite:
             raise mismatch(recipe, "rewrites sentences", "predictions")
 
     def text_encoder(self, recipe: Recipe, corpus: Corpus, train: Sequence[int]) -> TextEncoder:
         tokenizer, vectors = own_tokenizer(recipe), recipe.data.vectors
-        if not corpus.has_text and recipe.data.constant_token:
+        if not corpus.has_text and EMPTY_TEXT not in recipe.data.legacy:
             if not corpus.modalities:
                 raise UserError("no clip has any text, and there is no other modality to learn from")
             return EmptyPieces.fit(tokenizer) if tokenizer else NoText()
@@ -149,3 +171,18 @@ class Prediction:
 
     def transfer(self, scorer: Any, lines: Any, to: str | int, strength: float, beam: int | None) -> list[str]:
         raise scorer.recipe.error(f'its model "{scorer.recipe.use["model"]}" predicts, and rewrites nothing')
+
+    def baseline_recipes(self, recipe: Recipe) -> dict[str, str]:
+        models = loadable(recipe.catalog, Model)
+        return {name: model.baseline_recipe for name, model in models.items() if model.baseline_recipe}
+
+    def constant_baselines(self, scorer: Scorer, folds: Sequence[Corpus]) -> ConstantBaselines:
+        return constant_baselines(scorer, folds)
+
+    def pool(self, recipe: Recipe, task: Task, split: str, folds: Sequence[FinishedRun]) -> tuple[ScoredSplit, Metrics]:
+        clips = ScoredSplit.joined([fold.clips.splits[split] for fold in folds])
+        outputs, labels = np.array(clips.outputs, np.float32), np.array(clips.targets)
+        labels = labels.astype(np.float32) if labels.dtype.kind == "f" else labels
+        with blame_plugin(recipe.entry("task"), "metrics"):
+            scores = clip_scores(task, outputs, labels, clips.speaker or [None] * len(labels)).tolist()
+            return attrs.evolve(clips, score=scores, outputs=None, targets=None), finite_metrics(task, outputs, labels)

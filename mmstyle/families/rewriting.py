@@ -1,6 +1,6 @@
 """The family of models that rewrite a sentence in another style."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -9,26 +9,43 @@ import attrs
 import numpy as np
 
 from mmstyle._files import as_list
-from mmstyle.contracts import Batch, DataSpec, Rewrites
+from mmstyle.components import blame_plugin
+from mmstyle.contracts import Backbone, Batch, DataSpec, Model, Rewriter, Rewrites, RewritingTask
 from mmstyle.data import Corpus
-from mmstyle.encoding.clips import Split
-from mmstyle.encoding.features import Features
-from mmstyle.encoding.labels import labelled_for
-from mmstyle.encoding.text import Pieces, PlainPieces, TextEncoder, Tokens, Writer
-from mmstyle.engine.evaluation import each_clip
-from mmstyle.engine.world import World
+from mmstyle.devices import World
 from mmstyle.errors import UserError
-from mmstyle.families.base import Scored, Scorer, mismatch, own_tokenizer, prediction_rows, require_finite
+from mmstyle.families.base import (
+    ConstantBaselines,
+    Row,
+    Scored,
+    Scorer,
+    mean_metrics,
+    mismatch,
+    own_tokenizer,
+    prediction_rows,
+    require_finite,
+)
 from mmstyle.families.given import read_rewrites
 from mmstyle.families.lines import rewrite, warn_of_unfit
-from mmstyle.families.monitor import require_monitored, rewrite_scores
-from mmstyle.guards import blame_plugin
-from mmstyle.kinds import trait
+from mmstyle.features.batches import Split
+from mmstyle.features.fitted import Features
+from mmstyle.features.labels import labelled_for
+from mmstyle.features.text import Pieces, PlainPieces, TextEncoder, Tokens, Writer
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.run import (
+    FinishedRun,
+    Metrics,
+    ScoredSplit,
+)
+from mmstyle.training.evaluation import each_clip
+from mmstyle.training.monitor import require_monitored, rewrite_scores
 
 
 class RewriteScorer(Scorer):
     """Rewrites each sentence to the style after its own, which of two styles is the other, and has it judged."""
+
+    model: Rewriter
+    task: RewritingTask
 
     @property
     def baseline_name(self) -> str:
@@ -39,9 +56,9 @@ class RewriteScorer(Scorer):
         return cast(Writer, self.features.text)
 
     @cached_property
-    def _fitted_task(self) -> Any:
+    def _fitted_task(self) -> RewritingTask:
         with blame_plugin(self.recipe.entry("task"), "fit"):
-            if move := trait(self.task, "to"):
+            if move := self.task.to:
                 move(self.world.device)
             self.task.fit(self.splits["train"].sentences, self.splits["train"].labels)
         return self.task
@@ -61,7 +78,7 @@ class RewriteScorer(Scorer):
         probes = self._probes(name) if final else {}
         return self._task_metrics(self._rewrites(self._sample(name, split), self.world), final) | probes
 
-    def rows(self, split: Split) -> list[dict[str, Any]]:
+    def rows(self, split: Split) -> list[Row]:
         return self._rows(split, self._rewrites(split, self.world))
 
     def scored(self, name: str) -> Scored:
@@ -78,8 +95,8 @@ class RewriteScorer(Scorer):
         return self._task_metrics(self._to_judge(split, outputs), True)
 
     def latents(self, split: Split) -> dict[str, np.ndarray]:
-        """Give the model's [N, D] latents by name; none if it offers none."""
-        if not (latents_of := trait(self.model, "latents")):
+        """Return the model's [N, D] latents by name; none if it offers none."""
+        if not (latents_of := self.model.latents):
             return {}
 
         def by_clip(batch: Batch) -> list[dict[str, np.ndarray]]:
@@ -102,7 +119,7 @@ class RewriteScorer(Scorer):
     def _to_judge(self, split: Split, outputs: Sequence[str]) -> Rewrites:
         return Rewrites(split.sentences, outputs, self._targets(split), [clip.references for clip in split.examples])
 
-    def _rows(self, split: Split, rewrites: Rewrites) -> list[dict[str, Any]]:
+    def _rows(self, split: Split, rewrites: Rewrites) -> list[Row]:
         targets = [self.features.spec.label_names[target] for target in rewrites.targets]
         return prediction_rows(split, {"prediction": rewrites.outputs, "target": targets, "source": rewrites.sources})
 
@@ -127,23 +144,28 @@ class Rewriting:
     fitted_on: ClassVar[tuple[str, ...]] = ("train", "valid")  # the style's judge, and the probes
     stand_in_text: ClassVar[tuple[int, int]] = (0, 16)
     scorer: ClassVar[type[Scorer]] = RewriteScorer
+    refusals: ClassVar[Mapping[str, str]] = {
+        "export": "rewrites sentences by a search, which is no single graph. "
+        "To call it from another program: mmstyle serve",
+        "perturb": "is for models that predict, and this one rewrites sentences",
+    }
 
     def check(self, recipe: Recipe) -> None:
-        model, name = recipe.component("model"), recipe.use["model"]
-        if not trait(model, "rewrite"):
+        model, name = recipe.component(Model), recipe.use["model"]
+        if not model.rewrite:
             raise mismatch(recipe, "predicts labels", "rewrites")
-        if trait(recipe.component("backbone"), "tokenizer") and not trait(model, "tokenizer"):
+        if recipe.component(Backbone).tokenizer and not model.tokenizer:
             raise recipe.error(f'use.backbone: "{recipe.use["backbone"]}" reads word pieces, but "{name}" writes words')
         if recipe.data.vectors:
             raise recipe.error(f'data.vectors: the model "{name}" learns its own embedding')
 
     def text_encoder(self, recipe: Recipe, corpus: Corpus, train: Sequence[int]) -> TextEncoder:
         if not (tokenizer := own_tokenizer(recipe)):
-            size = recipe.component("task").vocabulary(recipe.config("task"))
+            size = recipe.component(RewritingTask).vocabulary(recipe.config("task"))
             return Tokens.fit([corpus.examples[row] for row in train], size, recipe.data.tokens)
-        if not trait(tokenizer, "decode"):
+        if not tokenizer.decode:
             raise UserError(f"{recipe.entry('model')}: to write text, its tokenizer needs `decode(ids)`")
-        return (PlainPieces if trait(tokenizer, "plain") else Pieces).fit(tokenizer)
+        return (PlainPieces if tokenizer.plain else Pieces).fit(tokenizer)
 
     def training_split(self, features: Features, split: Split) -> Split:
         # A style with no training sentence could be neither written nor judged.
@@ -179,3 +201,14 @@ class Rewriting:
         warn_of_unfit(lines, scorer.writer, limit)
         targets, train, search = np.full(len(lines), style), scorer.recipe.train, {"strength": strength, "beam": beam}
         return rewrite(scorer.model, scorer.writer, lines, targets, train, scorer.world, limit, **search)
+
+    def baseline_recipes(self, recipe: Recipe) -> dict[str, str]:
+        return {}
+
+    def constant_baselines(self, scorer: Scorer, folds: Sequence[Corpus]) -> ConstantBaselines:
+        return ConstantBaselines()
+
+    def pool(self, recipe: Recipe, task: Any, split: str, folds: Sequence[FinishedRun]) -> tuple[ScoredSplit, Metrics]:
+        parts = [fold.clips.splits[split] for fold in folds]  # each was scored by its own fold's judges
+        sizes = [len(part.id) for part in parts]
+        return ScoredSplit.joined(parts), mean_metrics([fold.metrics.splits[split] for fold in folds], sizes)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from torch import nn
 
-from mmstyle.kinds import KINDS, trait
+from mmstyle.kinds import KINDS
 
 
 def grouped_parameters(model: nn.Module, claims: Mapping[str, Iterable[nn.Module]]) -> dict[str, list[nn.Parameter]]:
@@ -19,7 +19,7 @@ def grouped_parameters(model: nn.Module, claims: Mapping[str, Iterable[nn.Module
         group_of |= {parameter: name for module in modules for parameter in module.parameters()}
     # Outer modules come first, so the innermost claim stands: a site's γ and β return to the backbone.
     for module in model.modules():
-        if group := trait(module, "parameter_group"):
+        if isinstance(group := getattr(module, "parameter_group", None), str):
             group_of |= dict.fromkeys(module.parameters(), group)
     groups: dict[str, list[nn.Parameter]] = {}
     for parameter, group in group_of.items():

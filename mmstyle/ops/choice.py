@@ -43,7 +43,7 @@ def pinning(choices: dict[str, str]) -> Iterator[None]:
 
 
 def faster_path(x: Tensor) -> str:
-    """Give "triton" or "torch" for a tensor that the kernel can take."""
+    """Return "triton" or "torch" for a tensor that the kernel can take."""
     # Batches differ in length, so their rows count as the next power of two.
     size = f"{1 << (x.shape[0] * x.shape[1] - 1).bit_length()}x{x.shape[2]}-{str(x.dtype).removeprefix('torch.')}"
     if _pinned is not None and size in _pinned:

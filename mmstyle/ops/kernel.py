@@ -140,7 +140,7 @@ def tiling(width: int) -> dict[str, Any]:
 
 
 def _chunking(batch: int, steps: int, rows: int) -> tuple[int, int]:
-    """Give the rows in a chunk, and the chunks in a sample."""
+    """Return the rows in a chunk, and the chunks in a sample."""
     chunk = max(_MIN_CHUNK, triton.cdiv(steps, triton.cdiv(_PROGRAMS, batch)))
     chunk = triton.cdiv(chunk, rows) * rows
     return chunk, triton.cdiv(steps, chunk)

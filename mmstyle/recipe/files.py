@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 import tomli_w
 
+from mmstyle import upgrade
 from mmstyle._files import StrPath, absolute, expanded, new_file, reading, write
 from mmstyle.errors import UserError, suggest
 
@@ -72,7 +73,7 @@ def bundled_names() -> list[str]:
 
 
 def shown(path: Path) -> str:
-    """Give a short name for messages."""
+    """Return a short name for messages."""
     if path.is_relative_to(BUNDLED):
         return f"recipes/{path.relative_to(BUNDLED).as_posix()}"
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
@@ -96,7 +97,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def header(path: Path) -> str:
-    """Give the comment that a recipe starts with."""
+    """Return the comment that a recipe starts with."""
     lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
     return "".join(itertools.takewhile(lambda line: line.startswith("#"), lines))
 
@@ -127,7 +128,7 @@ def read(name: StrPath, overrides: Overrides = ()) -> RawRecipe:
 
     written = RawRecipe(chain[0])
     for path, table in zip(reversed(chain), reversed(tables), strict=True):
-        written = written.overlaid(dict(flatten(table, shown(path))), shown(path))
+        written = written.overlaid(upgrade.recipe(dict(flatten(table, shown(path)))), shown(path))
     return written.overlaid(parse_overrides(overrides), SET)
 
 

@@ -14,12 +14,13 @@ from cattrs.errors import ForbiddenExtraKeysError, StructureHandlerNotFoundError
 
 from mmstyle._files import data_root, expanded
 from mmstyle.errors import suggest
+from mmstyle.upgrade import FORMERLY
 
 T = TypeVar("T")
 Validator = Callable[[Any, Any, Any], None]
 Problem = tuple[str, str]  # a key within the table, and what is wrong with it
 
-_EXECUTION, _FORMERLY = "mmstyle.execution", "mmstyle.formerly"
+_EXECUTION = "mmstyle.execution"
 
 
 def option(default: T, low: float, high: float, check: Validator | None = None) -> T:
@@ -58,12 +59,7 @@ def new_option(default: T, formerly: T, check: Validator | None = None) -> T:
             lacks the key gets this one, and so keeps its predictions.
         check: an attrs validator, which raises a ValueError for a value that is not allowed.
     """
-    return attrs.field(default=default, validator=check, metadata={_FORMERLY: formerly})
-
-
-def former_values(config: type) -> dict[str, Any]:
-    """Give the `formerly` of each `new_option` in a `Config` class."""
-    return {field.name: field.metadata[_FORMERLY] for field in attrs.fields(config) if _FORMERLY in field.metadata}
+    return attrs.field(default=default, validator=check, metadata={FORMERLY: formerly})
 
 
 def execution_keys(config: Any) -> list[str]:
@@ -171,5 +167,5 @@ def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list
 
 
 def unstructure(config: Any) -> dict[str, Any]:
-    """Give the table that gives `config` back, with every default filled in."""
+    """Return the table that gives `config` back, with every default filled in."""
     return {key: value for key, value in _converter.unstructure(config).items() if value is not None}

@@ -1,17 +1,17 @@
 """From a recipe as written to typed options for each selected component."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
 import tomli_w
 
+from mmstyle import upgrade
 from mmstyle.errors import UserError, suggest
-from mmstyle.kinds import trait
 from mmstyle.recipe.files import ROW, SET, VARY, Key, RawRecipe, show_value, shown
-from mmstyle.recipe.options import execution_keys, former_values, structure, unstructure
+from mmstyle.recipe.options import execution_keys, structure, unstructure
 from mmstyle.recipe.tables import AUTO, DataConfig, ExtractConfig, SplitConfig, TrainConfig, UseConfig
-from mmstyle.registry import Catalog, Entry
+from mmstyle.registry import C, Catalog, Entry
 
 T = TypeVar("T")
 Name = tuple[str, str]  # a kind and a component of it
@@ -38,8 +38,9 @@ class Recipe:
     def entry(self, kind: str) -> Entry:
         return self.catalog[kind][self.use[kind]]
 
-    def component(self, kind: str) -> Any:
-        return self.entry(kind).load()
+    def component(self, base: type[C], name: str | None = None) -> type[C]:
+        """Return the class of the selected component of this base class's kind, or of the one with this name."""
+        return self.catalog[base._kind][name or self.use[base._kind]].load()
 
     def config(self, kind: str, name: str | None = None) -> Any:
         name = name or self.use[kind]
@@ -64,12 +65,12 @@ class Recipe:
         return tables
 
     def execution_keys(self) -> list[Key]:
-        """Give the keys that say how to compute, and not what."""
+        """Return the keys that say how to compute, and not what."""
         own = [(kind, name, key) for kind, name in self.chosen for key in execution_keys(self.config(kind, name))]
         return [*own, *(("train", key) for key in ("micro_batch_size", "precision", "cuda_graph"))]
 
     def settings(self, execution: bool) -> dict[str, str]:
-        """Give the keys that make two runs the same run. Files are known by their content, and so are left out."""
+        """Return the keys that make two runs the same run. Files are known by their content, and so are left out."""
         tables = {("use",): self.use, ("train",): unstructure(self.train), ("data",): unstructure(self.data)}
         if self.extract.reads_media:
             tables["extract",] = unstructure(self.extract)
@@ -84,9 +85,13 @@ class Recipe:
         }
 
     def providers(self) -> dict[str, str]:
-        """Give the version of each package or file that a chosen component comes from."""
+        """Return the version of each package or file that a chosen component comes from."""
         providers = (self.catalog[kind][name].provider for kind, name in sorted(self.chosen))
         return {provider.name: provider.version for provider in providers}
+
+    def components(self) -> dict[str, str]:
+        """Return the provider of each chosen component, by "kind.name"."""
+        return {f"{kind}.{name}": self.catalog[kind][name].provider.name for kind, name in sorted(self.chosen)}
 
     def sources(self, on_disk: bool = False) -> dict[str, str]:
         """Fingerprint the code of each chosen component. See `Entry.source`."""
@@ -137,7 +142,7 @@ def resolve(written: RawRecipe, catalog: Catalog, *, alone: bool = True) -> Reci
                 check.table((kind, name), registry[name].load().Config)
 
     # Generated data and a path exclude each other, and the one that was given later stands.
-    if data and data.path and "data" in use and not trait(catalog["data"][use["data"]].load(), "needs_path"):
+    if data and data.path and "data" in use and not catalog["data"][use["data"]].load().needs_path:
         if written.later(("use", "data"), than=("data", "path")):
             data = attrs.evolve(data, path=None)
         else:
@@ -193,14 +198,23 @@ def refuse_unselected(recipes: list[Recipe]) -> None:
 
 
 def former_defaults(saved: RawRecipe, catalog: Catalog) -> dict[Key, Any]:
-    """Give the values that keep a saved recipe's behaviour, for the keys that are newer than it. See `new_option`."""
+    """Return the values that keep a saved recipe's behaviour, for the keys that are newer than it. See `new_option`."""
     configs: dict[Key, type] = {(name,): config for name, config in _COMMON.items()}
     selected = [(key[1], name) for key, name in saved.values.items() if len(key) == 2 and key[0] == "use"]
     for kind, name in [*selected, *(key[:2] for key in saved.values if len(key) > 2)]:
         if kind in catalog and isinstance(name, str) and name in catalog[kind]:
             configs[kind, name] = catalog[kind][name].load().Config
-    former = {(*table, key): x for table, config in configs.items() for key, x in former_values(config).items()}
-    return {key: x for key, x in former.items() if not any(other[: len(key)] == key for other in saved.values)}
+    return upgrade.former_defaults(saved.values, configs)
+
+
+def option_type(key: Key, catalog: Catalog) -> Any:
+    """Return the declared type of a key's value, such as `int`; None if there is no such key."""
+    of_component = len(key) > 2 and key[0] in catalog and key[1] in catalog[key[0]]
+    config = catalog[key[0]][key[1]].load().Config if of_component else _COMMON.get(key[0])
+    name, *inner = key[1 + of_component :] or ("",)
+    if not config or not (field := attrs.fields_dict(attrs.resolve_types(config)).get(name)):
+        return None
+    return get_args(field.type)[-1] if inner and get_origin(field.type) is dict else field.type
 
 
 _COMMON: dict[str, type] = {"train": TrainConfig, "split": SplitConfig, "extract": ExtractConfig, "data": DataConfig}

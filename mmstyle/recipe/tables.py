@@ -7,6 +7,7 @@ import attrs
 
 from mmstyle.kinds import KINDS
 from mmstyle.recipe.options import new_option, option
+from mmstyle.upgrade import EMPTY_TEXT, MMSA_SPECIAL_STEPS
 
 AUTO = "auto"  # in [use]: the registry's default, or what the data calls for
 
@@ -92,7 +93,7 @@ def _text_encoding(_: object, __: object, name: str) -> None:
 class DataConfig:
     path: Path | None = None
     modalities: tuple[str, ...] | None = attrs.field(default=None, validator=_distinct)  # None: all
-    # For a modality: cut each clip into this many stretches, and keep the mean and deviation of each.
+    # For a modality: cut each clip into this many stretches, and keep the mean and standard deviation of each.
     windows: dict[str, int] = attrs.field(factory=dict, validator=_not_negative)
     by_speaker: tuple[str, ...] = ()  # modalities to standardise within each speaker too; no label is used
     vectors: Path | None = None
@@ -100,7 +101,7 @@ class DataConfig:
     # "unicode" parts marks and emoji from words, and cuts scripts without spaces; "spaces" keeps the data's words
     tokens: Literal["unicode", "spaces"] = new_option("unicode", formerly="spaces")
     encoding: str = attrs.field(default="utf-8", validator=_text_encoding)  # of tables and other text files
-    constant_token: bool = new_option(True, formerly=False)  # stands in for the text if no clip has any
+    legacy: tuple[str, ...] = new_option((), formerly=(EMPTY_TEXT, MMSA_SPECIAL_STEPS))  # set by `mmstyle.upgrade`
 
 
 def _a_fold(config: Any, _: object, fold: int) -> None:
@@ -117,6 +118,6 @@ def _not_one(_: object, __: object, folds: int) -> None:
 class SplitConfig:
     """The recipe's `[split]` table. docs/studies.md explains it."""
 
-    folds: int = option(0, 0, 1000, _not_one)  # deal all clips into this many folds; 0: keep the data's own splits
+    folds: int = option(0, 0, 1000, _not_one)  # split all clips into this many folds; 0: keep the data's own splits
     fold: int = option(0, 0, 999, _a_fold)  # the fold that is test
     by: Literal["auto", "speaker", "clip"] = "auto"  # what stays on one side; "auto": the speaker, if there are any

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mmstyle._files import StrPath, absolute, as_list, write
-from mmstyle.engine.folder import RunFolder
+from mmstyle.records.folder import RunFolder
 from mmstyle.reports.robustness import robustness_sections, study_runs
 from mmstyle.reports.run_page import run_page
 from mmstyle.reports.search_page import search_page

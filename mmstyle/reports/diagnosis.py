@@ -19,12 +19,11 @@ import torch
 
 from mmstyle._files import as_list, cache_root, data_root
 from mmstyle.data import Media
+from mmstyle.devices import pick_device
 from mmstyle.discovery import discover
-from mmstyle.engine.folder import RunFolder
-from mmstyle.engine.world import pick_device
-from mmstyle.kinds import trait
 from mmstyle.ops import choice, dispatch, sadlan
 from mmstyle.recipe import files
+from mmstyle.records.folder import RunFolder
 from mmstyle.runs.api import load
 from mmstyle.runs.train import run
 
@@ -160,7 +159,7 @@ def _recipes() -> list[str]:
     readers = discover()["data"]
     recipes = (name for name in files.bundled_names() if not files.is_study(files.locate(name)))
     chosen = {name: files.read(name).values.get(("use", "data"), "") for name in recipes}
-    return [name for name, data in chosen.items() if data in readers and not trait(readers[data].load(), "needs_path")]
+    return [name for name, data in chosen.items() if data in readers and not readers[data].load().needs_path]
 
 
 def _training(recipe: str, settings: dict[str, Any], device: torch.device) -> str:
@@ -170,7 +169,7 @@ def _training(recipe: str, settings: dict[str, Any], device: torch.device) -> st
         source = files.BUNDLED / f"{recipe}.toml"
         trained = run(source, overrides=_SETTINGS | settings, out=out, device=str(device))
         folder = RunFolder(trained.path)
-        losses, monitor = [line["loss"] for line in folder.read_history()], folder.read_clips()["monitor"]
+        losses, monitor = [line["loss"] for line in folder.read_history()], folder.read_clips().monitor
         score, again = trained.metrics["valid"][monitor], load(out, device="cpu").evaluate()["valid"][monitor]
     found = f"loss {losses[0]:.2f} to {losses[-1]:.2f}, valid {monitor} {score:.3f}"
     if not losses[-1] < losses[0] / 2:

@@ -7,8 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from mmstyle.encoding.clips import Split
-from mmstyle.kinds import trait
+from mmstyle.features.batches import Split
 from mmstyle.runs.load import LoadedModel
 
 
@@ -18,7 +17,7 @@ def modulation_by_layer(loaded: LoadedModel, split: Split) -> dict[int, float]:
     Against the mean style, because a style that is the same for every clip is only another γ and β.
     """
     sites = loaded.assembly.sites
-    styled = [module for _, module in sites if trait(module, "needs_style")]
+    styled = [module for _, module in sites if module.needs_style]
     if not styled:
         return {}
     styles: list[Tensor] = []

@@ -13,6 +13,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from mmstyle.records.run import (
+    EpochLine,
+)
 from mmstyle.studies.statistics import Difference
 
 P = ParamSpec("P")
@@ -45,7 +48,7 @@ def _short(names: Sequence[str], limit: int = 24) -> list[str]:
 
 
 @_picture
-def curves(history: list[dict[str, Any]], monitor: str, best: int) -> Figure:
+def curves(history: list[EpochLine], monitor: str, best: int) -> Figure:
     """Give a panel for each loss term, since their scales differ, and one for validation."""
     series = {
         f"training {name}": [line["losses"].get(name, np.nan) for line in history] for name in history[0]["losses"]

@@ -4,38 +4,41 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mmstyle.records.run import (
+    FinishedRun,
+    ScoredSplit,
+)
 from mmstyle.reports import plots
 from mmstyle.reports.modulation import modulation_by_layer
 from mmstyle.reports.page import Section
 from mmstyle.runs.evaluate import score
 from mmstyle.runs.load import LoadedModel
-from mmstyle.runs.record import RunRecord
 from mmstyle.studies.comparison import Table
 
 PROBES = "Controls"
 
 
-def baseline(run: RunRecord) -> str:
-    return f"always answers with the training labels' {run.clips['baseline']}"
+def baseline(run: FinishedRun) -> str:
+    return f"always answers with the training labels' {run.clips.baseline}"
 
 
-def outputs(run: RunRecord, split: str) -> Section:
-    clips, kind = run.clips["splits"][split], run.clips["label_kind"]
+def outputs(run: FinishedRun, split: str) -> Section:
+    clips, kind = run.clips.splits[split], run.clips.label_kind
     if kind == "numbers":
-        labels, outputs, names = clips["targets"], clips["outputs"], run.clips["label_names"]
+        labels, outputs, names = clips.targets or [], clips.outputs or [], run.clips.label_names
         # A plugin's task may have other outputs than one for each target.
         picture = plots.scatter(labels, outputs, names) if len(outputs[0]) == len(names) else ""
     else:
-        picture = (plots.scatter if kind == "number" else plots.confusion)(clips["label"], clips["prediction"])
-    table = _by_label(clips, run.clips.get("label_names", ())) if kind == "multilabel" else None
+        picture = (plots.scatter if kind == "number" else plots.confusion)(clips.label, clips.prediction)
+    table = _by_label(clips, run.clips.label_names) if kind == "multilabel" else None
     return Section(f"Predictions on {split}", table=table, picture=picture)
 
 
-def _by_label(clips: dict[str, Any], names: Sequence[str]) -> Table | None:
+def _by_label(clips: ScoredSplit, names: Sequence[str]) -> Table | None:
     """Count each label's clips, since the matrix has a row for each combination of labels and not for each one."""
     rows = []
     for name in names:
-        has, given = ([f"+{name}+" in f"+{cell}+" for cell in clips[key]] for key in ("label", "prediction"))
+        has, given = ([f"+{name}+" in f"+{cell}+" for cell in cells] for cells in (clips.label, clips.prediction))
         rows.append([name, *(f"{sum(x):,}" for x in (has, given, map(operator.and_, has, given)))])
     return Table(["label", "clips that have it", "clips that are given it", "both"], rows, []) if rows else None
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mmstyle.records.run import (
+    FinishedRun,
+)
 from mmstyle.reports import plots
 from mmstyle.reports.page import Section
 from mmstyle.runs.load import LoadedModel
-from mmstyle.runs.record import RunRecord
 from mmstyle.studies.comparison import Table
 
 PROBES = "Latent spaces"
@@ -16,14 +18,14 @@ SAMPLE = 50
 POINTS = 1000
 
 
-def baseline(run: RunRecord) -> str:
+def baseline(run: FinishedRun) -> str:
     return "copies its input"
 
 
-def outputs(run: RunRecord, split: str) -> Section:
-    clips = run.clips["splits"][split]
-    rows = np.random.default_rng(0).permutation(len(clips["id"]))[:SAMPLE]
-    cells = [[clips[key][row] for key in ("label", "words", "prediction")] for row in rows]
+def outputs(run: FinishedRun, split: str) -> Section:
+    clips = run.clips.splits[split]
+    rows = np.random.default_rng(0).permutation(len(clips.id))[:SAMPLE]
+    cells = [[clips.label[row], clips.words[row], clips.prediction[row]] for row in rows]
     text = f"{len(cells)} {split} sentences, drawn at random."
     return Section("Rewrites", text, Table(["style", "source", "rewrite"], cells, []), prose=True)
 

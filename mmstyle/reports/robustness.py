@@ -10,9 +10,8 @@ from loguru import logger
 from matplotlib.figure import Figure
 
 from mmstyle._files import StrPath, write_csv
-from mmstyle.engine.folder import RunFolder
 from mmstyle.errors import UserError
-from mmstyle.kinds import rewrites
+from mmstyle.records.folder import RunFolder
 from mmstyle.reports.page import Section
 from mmstyle.reports.plots import BLUE, ORANGE, _picture, _short
 from mmstyle.runs.evaluate import open_splits, score
@@ -40,7 +39,7 @@ def measure(loaded: LoadedModel, data: StrPath | None, split: str) -> Scores:
 
 
 def study_runs(results: Results) -> dict[str, list[Path]]:
-    """Give the finished runs of the reference, and then of the cells that rank against it, best first."""
+    """Return the finished runs of the reference, and then of the cells that rank against it, best first."""
     return {cell.name: cell.folders for cell in [results.reference, *Comparison(results).ranked]}
 
 
@@ -64,14 +63,14 @@ def robustness_sections(
         try:
             for path in cells[name]:
                 loaded = LoadedModel(run := RunFolder(path), plugins, device)
-                if rewrites(loaded.recipe.component("task")):
+                if "perturb" in loaded.family.refusals:
                     break
-                own = "test" if "test" in run.read_metrics() else "valid", loaded.assembly.task.monitor
+                own = "test" if "test" in run.read_metrics().splits else "valid", loaded.assembly.task.monitor
                 if own != (scale := scale or own):
                     raise UserError(f"it is scored by {' '.join(own)}")
                 logger.info(f"measuring the robustness of {path}")
                 measured[name][loaded.recipe.train.seed].append(scores := measure(loaded, data, own[0]))
-                if abs(scores[None] - (saved := run.read_metrics()[own[0]][own[1]])) > 1e-4:
+                if abs(scores[None] - (saved := run.read_metrics().splits[own[0]][own[1]])) > 1e-4:
                     notes[name] = (
                         f"Undamaged, a run of {name} scores {scores[None]:.4f} here, where it scored {saved:.4f}: "
                         "the data or the device is another."

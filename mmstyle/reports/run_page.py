@@ -10,7 +10,6 @@ from mmstyle.reports import plots, predictions, rewrites
 from mmstyle.reports.page import Section, render
 from mmstyle.runs.evaluate import open_splits
 from mmstyle.runs.load import LoadedModel
-from mmstyle.runs.record import RunRecord
 from mmstyle.studies.comparison import Table
 from mmstyle.studies.origins import versions_line
 
@@ -23,12 +22,14 @@ _CHANGED = (
 
 def run_page(loaded: LoadedModel, data: StrPath | None, extra: Sequence[Section] = ()) -> str:
     folder, family = loaded.folder, _SECTIONS[loaded.family.name]
-    run, facts = RunRecord.read(folder), folder.read_facts()
-    metrics, monitor = run.metrics, run.clips["monitor"]
-    splits = list(run.clips["splits"])
+    run, info = folder.read_finished(), folder.read_info()
+    metrics, monitor = run.metrics, run.clips.monitor
+    splits = list(run.clips.splits)
     split = splits[-1]
-    columns = {name: metrics[name] for name in splits} | {f"baseline ({split})": metrics["baseline"][split]}
-    rows = [[name, *(f"{c[name]:.4f}" if name in c else "" for c in columns.values())] for name in metrics[split]]
+    columns = {name: metrics.splits[name] for name in splits} | {f"baseline ({split})": metrics.baseline[split]}
+    rows = [
+        [name, *(f"{c[name]:.4f}" if name in c else "" for c in columns.values())] for name in metrics.splits[split]
+    ]
     try:
         probes = family.probes(loaded, lambda: open_splits(loaded, data, split)[0], split)
     except UserError as error:
@@ -39,26 +40,25 @@ def run_page(loaded: LoadedModel, data: StrPath | None, extra: Sequence[Section]
     sections = [
         Section(
             "Metrics",
-            f"The weights are those of epoch {metrics['best_epoch']}, chosen on validation {monitor}. "
+            f"The weights are those of epoch {metrics.best_epoch}, chosen on validation {monitor}. "
             f"The baseline {family.baseline(run)}.",
             Table(["metric", *columns], rows, []),
         ),
-        Section("Curves", picture=plots.curves(folder.read_history(), monitor, metrics["best_epoch"])),
+        Section("Curves", picture=plots.curves(folder.read_history(), monitor, metrics.best_epoch)),
         family.outputs(run, split),
         *probes,
         *extra,
         Section("Recipe", code=folder.recipe.read_text(encoding="utf-8")),
     ]
-    counts, recipe = metrics["parameters"], loaded.recipe
+    counts, recipe = metrics.parameters, loaded.recipe
     lines = [
         ", ".join(f"{kind} {name}" for kind, name in recipe.use.items()),
         f"{counts['trainable']:,} of {counts['total']:,} parameters trained for {run.seconds:.0f} s "
-        f"on {facts['hardware']['device']}, seed {recipe.train.seed}.",
-        *filter(None, [facts.get("choice")]),
-        *run.clips.get("warnings", ()),
-        *facts["notes"],
-        *facts["data"]["warnings"],
-        versions_line([facts]),
+        f"on {info.hardware['device']}, seed {recipe.train.seed}.",
+        *filter(None, [info.choice]),
+        *map(str, [*run.clips.warnings, *info.notes]),
+        *info.data.warnings,
+        versions_line([info]),
     ]
     if loaded.data_changed:
         sections.insert(0, Section("The data has changed", _CHANGED))

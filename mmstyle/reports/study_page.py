@@ -48,9 +48,9 @@ def _case_studies(comparison: Comparison) -> list[Section]:
     for verb, signed in (("helped", gain), ("hurt", -gain)):
         rows = [
             [
-                styled.column(split, "words")[i] or "(no raw words in the data)",
-                styled.column(split, "id")[i],
-                _shown([styled.column(split, "label")[i]]),
+                styled.clips(split).words[i] or "(no raw words in the data)",
+                styled.clips(split).id[i],
+                _shown([styled.clips(split).label[i]]),
                 _prediction(plain, split, i),
                 _prediction(styled, split, i),
                 f"{gain[i]:+.2f}",
@@ -68,11 +68,11 @@ def _case_studies(comparison: Comparison) -> list[Section]:
 
 
 def _prediction(cell: CellResult, split: str, clip: int) -> str:
-    return _shown([run.clips["splits"][split]["prediction"][clip] for run in cell.runs])
+    return _shown([run.clips.splits[split].prediction[clip] for run in cell.runs])
 
 
 def _shown(values: list[float] | list[str]) -> str:
-    """Give the mean of scores, or the commonest of classes."""
+    """Return the mean of scores, or the commonest of classes."""
     if isinstance(values[0], str):
         return str(Counter(values).most_common(1)[0][0]) or "(none)"
     return f"{np.mean(np.array(values)):+.2f}"

@@ -8,14 +8,15 @@ from typing import Any
 from torch import nn
 
 from mmstyle._files import StrPath, absolute, as_list, new_file
-from mmstyle.engine.folder import RunFolder
 from mmstyle.errors import UserError
+from mmstyle.families.base import Row
+from mmstyle.records.folder import RunFolder
 from mmstyle.runs.evaluate import open_splits, score
 from mmstyle.runs.inputs import Input
 from mmstyle.runs.load import LoadedModel
 from mmstyle.runs.perturb import Damage
 from mmstyle.runs.predict import predict_rows
-from mmstyle.runs.record import write_predictions
+from mmstyle.runs.results import write_predictions
 from mmstyle.runs.unfinished import best_so_far
 
 Metrics = dict[str, dict[str, float]]  # by split, then by name
@@ -33,7 +34,7 @@ class Run:
         self._folder, self._plugins, self._device = RunFolder(self.path), as_list(plugins), device
         self._best = best_so_far(self._folder)
         self.finished = self._best is None
-        self.metrics = self._best.metrics if self._best else self._folder.read_metrics()
+        self.metrics = self._best.metrics if self._best else self._folder.read_metrics().as_dict()
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}{'' if self.finished else ', unfinished'})"
@@ -49,7 +50,7 @@ class Run:
 
     def predict(
         self, data: Input, out: StrPath | None = None, *, missing: str | Iterable[str] = (), text: str | None = None
-    ) -> list[dict[str, Any]]:
+    ) -> list[Row]:
         """Predict each clip of the input, which needs no labels or splits, and return a row for each.
 
         Args:
@@ -154,7 +155,7 @@ def predict(
     text: str | None = None,
     device: str | None = None,
     plugins: Iterable[object] = (),
-) -> list[dict[str, Any]]:
+) -> list[Row]:
     """Predict with a run, as `mmstyle predict` does.
 
     Args:

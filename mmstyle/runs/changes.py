@@ -1,18 +1,23 @@
 """Edits to a run's recipe after the run began: which are allowed, and the record of those that a resume takes."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
 
+import attrs
 import tomli_w
-from loguru import logger
 
-from mmstyle._files import write, write_json
-from mmstyle.engine.folder import RunFolder
+from mmstyle import upgrade
+from mmstyle._files import write
+from mmstyle.contracts import Model
+from mmstyle.contracts.tasks import AnyTask
 from mmstyle.errors import UserError
-from mmstyle.kinds import trait
+from mmstyle.notes import Note, warn
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.folder import RunFolder
+from mmstyle.records.io import write_record
+from mmstyle.records.run import (
+    Change,
+)
 
 Changes = Mapping[str, tuple[str, str]]  # each key's recorded value, and its new one
 
@@ -24,7 +29,8 @@ ADJUSTABLE = tuple(
 
 def require_unedited(folder: RunFolder, recipe: Recipe) -> None:
     """Refuse to use a run's weights under settings that they were not trained with."""
-    free = {f"{kind}.{name}.{key}" for kind, name in recipe.use.items() for key in _editable(recipe, kind)}
+    editable = {"model": recipe.component(Model).editable, "task": recipe.component(AnyTask).editable}
+    free = {f"{kind}.{recipe.use[kind]}.{key}" for kind, keys in editable.items() for key in keys}
     free |= set(() if folder.finished else ADJUSTABLE)  # an edit that is meant for the next resume
     changes = folder.changed_settings(recipe.settings(execution=False))
     if refused := {key: change for key, change in changes.items() if key not in free}:
@@ -34,12 +40,8 @@ def require_unedited(folder: RunFolder, recipe: Recipe) -> None:
         )
 
 
-def _editable(recipe: Recipe, kind: str) -> tuple[str, ...]:
-    return trait(recipe.component(kind), "editable")
-
-
 def adjustments(folder: RunFolder, recipe: Recipe) -> Changes:
-    """Give the settings in which a resume differs from the run so far. Refuse any that it cannot take."""
+    """Return the settings in which a resume differs from the run so far. Refuse any that it cannot take."""
     changes = folder.changed_settings(recipe.settings(execution=False))
     if refused := {key: change for key, change in changes.items() if key not in ADJUSTABLE}:
         raise UserError(
@@ -51,34 +53,20 @@ def adjustments(folder: RunFolder, recipe: Recipe) -> Changes:
 
 def record_changes(folder: RunFolder, recipe: Recipe, changes: Changes) -> None:
     """Write a resume's recipe into the run, and what it changes into run.json and so into the report."""
-    header, facts = files.header(folder.recipe), folder.read_facts()
+    header, info = files.header(folder.recipe), folder.read_info()
     if changes:
-        state: dict[str, Any] = folder.load_checkpoint() if folder.checkpoint.exists() else {"step": 0, "updates": []}
-        settings = facts["settings"] | {key: now for key, (_, now) in changes.items()}
-        if any("names" not in update for update in state["updates"]) and _ties(settings) != _ties(facts["settings"]):
-            raise UserError(
-                f"{folder.checkpoint}: is from an earlier mmstyle, and keeps its moments by learning rate. So "
-                "groups with equal rates must stay equal, and others apart, until the next checkpoint is saved"
-            )
-        note = f"after step {state['step']}, " + "; ".join(f"{k} went from {a} to {b}" for k, (a, b) in changes.items())
-        logger.warning(note)
-        header += f"# {note}\n"
-        record = {"step": state["step"], "settings": dict(changes)}
-        facts |= {
-            "settings": settings,
-            "changes": [*facts.get("changes", ()), record],
-            "notes": [*facts["notes"], note],
-        }
+        state: upgrade.Json = folder.load_checkpoint() if folder.checkpoint.exists() else {"step": 0, "updates": []}
+        settings = info.settings | {key: now for key, (_, now) in changes.items()}
+        upgrade.require_same_places(state["updates"], info.settings, settings, folder.checkpoint)
+        text = f"after step {state['step']}, " + "; ".join(f"{k} went from {a} to {b}" for k, (a, b) in changes.items())
+        warn(note := Note("resumed", text))
+        header += f"# {text}\n"
+        changed = [*info.changes, Change(state["step"], dict(changes))]
+        info = attrs.evolve(info, settings=settings, changes=changed, notes=[*info.notes, note])
     # In this order, a kill between the two leaves an edit that the next resume finds and records.
     write(folder.recipe, header + tomli_w.dumps(recipe.written.nested()))
     if changes:
-        write_json(folder.facts, facts)
-
-
-def _ties(settings: Mapping[str, str]) -> set[frozenset[str]]:
-    """Sort the named parameter groups, and "" for all others, into sets of one learning rate."""
-    rates = {"": float(settings["train.lr"]), **json.loads(settings["train.group_lr"])}
-    return {frozenset(name for name in rates if rates[name] == rate) for rate in rates.values()}
+        write_record(folder.info, info)
 
 
 def _spelt(changes: Changes) -> str:

@@ -5,23 +5,24 @@ from collections.abc import Sequence
 from loguru import logger
 
 from mmstyle._files import StrPath, absolute
+from mmstyle.corpus.read import missing_data, read
+from mmstyle.corpus.splits import with_saved_splits
 from mmstyle.data import split_named
-from mmstyle.data.splits import with_saved_splits
-from mmstyle.encoding.clips import Split
-from mmstyle.encoding.labels import labelled_for
-from mmstyle.encoding.unknown import unknown_text
 from mmstyle.errors import UserError, prefix_errors, suggest
 from mmstyle.families.base import Scorer
-from mmstyle.pipeline.read import missing_data, read
+from mmstyle.features.batches import Split
+from mmstyle.features.labels import labelled_for
+from mmstyle.features.unknown import unknown_text
+from mmstyle.notes import Note, warn
 from mmstyle.runs.load import LoadedModel
 from mmstyle.runs.perturb import Damage, perturbed
 
 
 def open_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) -> tuple[Scorer, list[str]]:
-    """Give a scorer for the labelled data, and the splits to score: by default, those that the run itself scored."""
+    """Return a scorer for the labelled data, and the splits to score: by default, those that the run itself scored."""
     splits, names = _encoded_splits(loaded, data, split)
     for warning in unknown_text(loaded.features.text, {name: splits[name] for name in names}):
-        logger.warning(warning)
+        warn(warning)
     return loaded.scorer(splits), names
 
 
@@ -30,12 +31,12 @@ def _encoded_splits(loaded: LoadedModel, data: StrPath | None, split: str | None
     _, corpus = read(recipe, path)
     with prefix_errors(path or recipe.data.path):
         corpus = loaded.extracted(labelled_for(recipe, corpus), transcribe=not corpus.has_text)
-        same = corpus.fingerprint == loaded.folder.read_facts()["data"].get("fingerprint")
+        same = corpus.fingerprint == loaded.info.data.fingerprint
         loaded.data_changed |= not same
         if path is None and not same:
-            logger.warning("the data has changed since this run was trained")
-        if same or path in (None, recipe.data.path):
-            corpus = with_saved_splits(corpus, loaded.folder.path) or corpus
+            warn(Note("data changed", "the data has changed since this run was trained"))
+        if (same or path in (None, recipe.data.path)) and (saved := loaded.folder.read_splits()):
+            corpus = with_saved_splits(corpus, saved, unchanged=same)
         names = ["valid", "test"] if path or recipe.train.evaluate_test else ["valid"]
         if split:
             names = [split_named(split) or split]

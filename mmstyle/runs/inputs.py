@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from mmstyle._files import StrPath, absolute
+from mmstyle.corpus.read import read, read_memory
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError, prefix_errors
-from mmstyle.pipeline.read import read, read_memory
 from mmstyle.runs.load import LoadedModel
 
 Input = StrPath | Example | Iterable[Example | str] | Iterable[os.PathLike[str]]
@@ -19,7 +19,7 @@ Input = StrPath | Example | Iterable[Example | str] | Iterable[os.PathLike[str]]
 def read_inputs(
     loaded: LoadedModel, data: Input, text: str | None, missing: Sequence[str]
 ) -> list[tuple[StrPath, Corpus]]:
-    """Give a corpus for each input, with its name for messages. Single recordings form one corpus together."""
+    """Return a corpus for each input, with its name for messages. Single recordings form one corpus together."""
     inputs = _read(loaded, data)
     singles = all(_is_one_recording(name, corpus) for name, corpus in inputs)
     if singles and len(inputs) > 1:  # so that they are extracted in batches, and their faults named together
@@ -60,7 +60,7 @@ def _is_one_recording(name: StrPath, corpus: Corpus) -> bool:
 
 
 def heard(example: Example) -> dict[str, str]:
-    """Give the cells that a prediction from a recording has besides: its file, and the words that the model read."""
-    media = example.media.get(Media.MAIN) or next(iter(example.media.values()), None)
+    """Return the cells that a prediction from a recording has besides: its file, and the words that the model read."""
+    media = example.recording
     file = os.fsencode(media.path).decode(errors="replace") if media else ""
     return {"text": example.sentence, "file": file}

@@ -6,27 +6,29 @@ from contextlib import contextmanager
 from loguru import logger
 
 from mmstyle._files import StrPath
+from mmstyle.contracts import Fusion
+from mmstyle.contracts.tasks import AnyTask
 from mmstyle.data import Corpus
+from mmstyle.devices import World, pick_device, threads
 from mmstyle.discovery import discover
-from mmstyle.encoding.clips import Split
-from mmstyle.encoding.labels import require_range
-from mmstyle.engine.folder import RunFolder
-from mmstyle.engine.weights import load_weights, restore
-from mmstyle.engine.world import World, pick_device, threads
 from mmstyle.errors import TrainingError, UserError
-from mmstyle.extraction.tools import Kept
+from mmstyle.extraction.extract import extract
+from mmstyle.extraction.tools import LoadedTools
 from mmstyle.families.base import Scorer, own_tokenizer
-from mmstyle.kinds import trait
-from mmstyle.pipeline.build import build
-from mmstyle.pipeline.encode import encode
-from mmstyle.pipeline.extract import extract
-from mmstyle.pipeline.select import family_of
+from mmstyle.families.select import family_of
+from mmstyle.features.batches import Split
+from mmstyle.features.encode import encode
+from mmstyle.features.labels import require_range
+from mmstyle.notes import warn
 from mmstyle.recipe import files
 from mmstyle.recipe.files import SET, Overrides, parse_overrides
 from mmstyle.recipe.resolve import Recipe, former_defaults, resolve
+from mmstyle.records.folder import RunFolder
 from mmstyle.runs.changes import require_unedited
+from mmstyle.runs.distribution_shift import warn_of_far_values
 from mmstyle.runs.unfinished import BestSoFar, saved_features
-from mmstyle.runs.unlike import warn_of_far_values
+from mmstyle.training.build import build
+from mmstyle.training.weights import load_weights, restore
 
 
 def saved_recipe(
@@ -34,7 +36,7 @@ def saved_recipe(
 ) -> Recipe:
     """Read a run's recipe. Keys that are newer than the run get the values that keep its behaviour."""
     catalog = discover(plugins)
-    for component, provider in folder.read_facts()["components"].items():
+    for component, provider in folder.read_info().components.items():
         kind, _, name = component.partition(".")
         if kind in catalog and name not in catalog[kind]:
             raise UserError(
@@ -57,19 +59,19 @@ class LoadedModel:
     def __init__(
         self, folder: RunFolder, plugins: Iterable[object], device: str | None, best: BestSoFar | None = None
     ) -> None:
-        self.folder, self.world = folder, World(pick_device(device))
+        self.folder, self.info, self.world = folder, folder.read_info(), World(pick_device(device))
         self.data_changed = False  # whether any data that it has scored is not what it was trained on
-        self.tools: Kept = {}
+        self.tools: LoadedTools = {}
         saved = saved_recipe(folder, plugins)
         require_unedited(folder, saved)
         folder.verify()
         # A kernel that suited the training device may not exist on this one.
         resets = [key for key in saved.execution_keys() if key[0] != "train"]
         self.recipe = resolve(saved.written.without(resets), saved.catalog)
-        self.family, tokenizer = family_of(self.recipe), own_tokenizer(self.recipe)
+        self.family, tokenizer = family_of(self.recipe.component(AnyTask)), own_tokenizer(self.recipe)
         self.features = saved_features(folder, self.recipe, tokenizer, self.world)
         self.assembly = build(self.recipe, self.features.spec)
-        folder.require_same({"base": self.assembly.base(tokenizer)})
+        folder.require_same_bases(self.assembly.bases(tokenizer))
         if best:
             restore(self.assembly.model, best.weights, folder.checkpoint)
         else:
@@ -79,25 +81,21 @@ class LoadedModel:
     @property
     def text_alone(self) -> bool:
         """Whether the trained model reads no modality besides text."""
-        return self.assembly.text_only or trait(self.recipe.component("fusion"), "predicts_from_text")
+        return self.assembly.text_only or self.recipe.component(Fusion).predicts_from_text
 
     def extracted(self, corpus: Corpus, transcribe: bool, without: Sequence[str] = ()) -> Corpus:
         """Put a corpus's recordings through the run's own extractors. Only a run that reads words transcribes."""
-        trained, transcribe = (
-            self.folder.read_facts()["data"].get("extracted_by", {}),
-            transcribe and self.features.spec.has_text,
-        )
         extraction = extract(
             self.recipe,
             corpus,
             self.world.device,
-            trained=trained,
-            transcribe=transcribe,
+            trained=self.info.data.extracted_by,
+            transcribe=transcribe and self.features.spec.has_text,
             without=without,
             loaded=self.tools,
         )
         for note in extraction.notes:
-            logger.warning(note)
+            warn(note)
         return extraction.corpus
 
     def encode(self, corpus: Corpus, rows: Sequence[int], labelled: bool = True) -> Split:

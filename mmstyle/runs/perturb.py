@@ -4,17 +4,16 @@ import math
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import attrs
 import numpy as np
 
-from mmstyle.contracts import PerturbationContext
+from mmstyle.components import ContractError, blame_plugin, construct
+from mmstyle.contracts import Perturbation, PerturbationContext
 from mmstyle.data import Corpus
-from mmstyle.encoding.clips import OnDemand, Split
 from mmstyle.errors import UserError, suggest
-from mmstyle.guards import Breach, blame_plugin, construct
-from mmstyle.kinds import rewrites, trait
+from mmstyle.features.batches import OnDemand, Split
+from mmstyle.registry import loadable
 from mmstyle.runs.load import LoadedModel
 
 KIND, TEXT = "perturbation", "text"
@@ -55,20 +54,20 @@ def streams(loaded: LoadedModel, split: Split) -> dict[str, PerturbationContext]
 def sweep(loaded: LoadedModel, split: Split) -> Iterator[Damage]:
     """Yield each registered perturbation at each of its `levels`, on each modality that it can damage."""
     for modality, context in streams(loaded, split).items():
-        for name, component in loaded.recipe.catalog[KIND]._loadable().items():
+        for name, component in loadable(loaded.recipe.catalog, Perturbation).items():
             try:
                 _build(loaded, name, context)
             except UserError as error:
                 if isinstance(error.__cause__, ValueError):  # it is not for this stream
                     continue
                 raise
-            yield from (Damage(name, modality, level) for level in trait(component, "levels"))
+            yield from (Damage(name, modality, level) for level in component.levels)
 
 
 def perturbed(loaded: LoadedModel, split: Split, damages: Sequence[Damage]) -> Split:
     """Apply the damages in their order. Frames are damaged only when a batch reads them."""
-    if damages and rewrites(loaded.recipe.component("task")):
-        raise UserError("--perturb: is for models that predict, and this one rewrites sentences")
+    if damages and (refusal := loaded.family.refusals.get("perturb")):
+        raise UserError(f"--perturb: {refusal}")
     contexts, examples, clips = streams(loaded, split), split.examples, split.clips
     # Words go first, since the frames that follow word pieces are laid out again for them.
     for turn, damage in sorted(enumerate(damages), key=lambda pair: pair[1].modality != TEXT):
@@ -90,17 +89,17 @@ def perturbed(loaded: LoadedModel, split: Split, damages: Sequence[Damage]) -> S
     return Split(split.examples, clips)
 
 
-def _build(loaded: LoadedModel, name: str, context: PerturbationContext, level: float = 0) -> Any:
+def _build(loaded: LoadedModel, name: str, context: PerturbationContext, level: float = 0) -> Perturbation:
     registry = loaded.recipe.catalog[KIND]
     if name not in registry:
         raise UserError(f'--perturb: unknown perturbation "{name}"; {suggest(name, (e.name for e in registry))}')
-    if level > (highest := trait(registry[name].load(), "max_level")):
+    if level > (highest := loaded.recipe.component(Perturbation, name).max_level):
         raise UserError(f"--perturb {name}: its level goes from 0 to {highest:g}, and not to {level:g}")
-    return construct(loaded.recipe.selecting(KIND, name), KIND, context)
+    return construct(loaded.recipe.selecting(KIND, name), Perturbation, context)
 
 
 def _apply(
-    loaded: LoadedModel, perturbation: Any, damage: Damage, repeats: int, clips: Sequence[np.ndarray], row: int
+    loaded: LoadedModel, perturbation: Perturbation, damage: Damage, repeats: int, clips: Sequence[np.ndarray], row: int
 ) -> np.ndarray:
     """Damage one clip. Its draws depend neither on its batch nor on the level, so curves are smooth and runs pair."""
     steps, stream = clips[row], zlib.crc32(ascii((damage.name, damage.modality, repeats)).encode())
@@ -108,9 +107,9 @@ def _apply(
     with blame_plugin(loaded.recipe.catalog[KIND][damage.name], "__call__"):
         result = perturbation(steps.copy(), damage.level, rng)
         if not isinstance(result, np.ndarray) or result.shape != steps.shape:
-            raise Breach(f"__call__ must give an array of its input's shape, {list(steps.shape)}")
+            raise ContractError(f"__call__ must give an array of its input's shape, {list(steps.shape)}")
         if steps.dtype == object and not all(isinstance(word, str) for word in result):
-            raise Breach('__call__ must give a string for each word, and "" for one that is lost')
+            raise ContractError('__call__ must give a string for each word, and "" for one that is lost')
         if steps.dtype != object and not np.isfinite(result).all():
-            raise Breach("__call__ gave values that are not finite")
+            raise ContractError("__call__ gave values that are not finite")
         return result.astype(steps.dtype, copy=False)

@@ -5,23 +5,26 @@ from contextlib import contextmanager, nullcontext
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from loguru import logger
 
 from mmstyle._files import StrPath, absolute, as_list
+from mmstyle.devices import process_group, threads
 from mmstyle.discovery import discover, plugin_flags
-from mmstyle.engine.folder import RunFolder, locked
-from mmstyle.engine.world import process_group, threads
 from mmstyle.errors import TrainingError, UserError
-from mmstyle.pipeline.prepare import Prepared, prepare
+from mmstyle.notes import warn
+from mmstyle.pipeline import Prepared, prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Overrides, with_flags
 from mmstyle.recipe.resolve import refuse_unselected, resolve
+from mmstyle.records.folder import RunFolder, locked
+from mmstyle.records.run import (
+    EpochLine,
+)
 from mmstyle.runs.api import Run
 from mmstyle.runs.changes import adjustments, record_changes
 from mmstyle.runs.load import saved_recipe
-from mmstyle.runs.record import write_results, write_start
+from mmstyle.runs.results import write_results, write_start
 from mmstyle.runs.unfinished import shell_command
 
 
@@ -35,7 +38,7 @@ def run(
     device: str | None = None,
     plugins: Iterable[object] = (),
     progress: bool = False,
-    on_epoch: Callable[[list[dict[str, Any]]], None] | None = None,
+    on_epoch: Callable[[list[EpochLine]], None] | None = None,
 ) -> Run:
     """Train a recipe, pick its epoch on validation, score it, and return the finished run.
 
@@ -80,7 +83,7 @@ def resume(
     device: str | None = None,
     plugins: Iterable[object] = (),
     progress: bool = False,
-    on_epoch: Callable[[list[dict[str, Any]]], None] | None = None,
+    on_epoch: Callable[[list[EpochLine]], None] | None = None,
 ) -> Run:
     """Go on from a run's last checkpoint, and return the finished run.
 
@@ -91,7 +94,7 @@ def resume(
         device, plugins, progress, on_epoch: as for `mmstyle.run`.
     """
     folder, plugins = RunFolder(absolute(run)), as_list(plugins)
-    folder.read_facts()
+    folder.read_info()
     if folder.finished:
         if overrides:
             raise UserError(f"--set: {folder.path} has finished. To train again: mmstyle run {folder.recipe} --set ...")
@@ -103,7 +106,7 @@ def resume(
         threads(recipe.train.threads),
         locked(folder.path) if world.leads else nullcontext(),
     ):
-        prepared = prepare(recipe, world, begun=folder.path)
+        prepared = prepare(recipe, world, saved=folder.read_splits())
         folder.require_same(prepared.inputs())
         changes = adjustments(folder, prepared.assembly.recipe)
         if not world.gather(folder.finished)[0]:  # another process may have finished it before we took the lock
@@ -134,7 +137,7 @@ def _default_path(recipe: Path) -> Path:
 def _train(prepared: Prepared, folder: RunFolder, plugins: list[object], progress: bool) -> None:
     recipe, counts, world = prepared.assembly.recipe, prepared.assembly.parameter_counts(), prepared.trainer.world
     for note in (*prepared.notes, *prepared.warnings):
-        logger.warning(note)
+        warn(note)
     logger.info(prepared.choice)
     logger.info(", ".join(f"{kind} {name}" for kind, name in recipe.use.items()))
     logger.info(

@@ -5,19 +5,21 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 from torch import Tensor
 
+from mmstyle import upgrade
 from mmstyle._files import reading
 from mmstyle.contracts import Tokenizer
-from mmstyle.encoding.features import Features
-from mmstyle.engine.folder import RunFolder
-from mmstyle.engine.world import World
+from mmstyle.devices import World
 from mmstyle.errors import UserError
-from mmstyle.pipeline.prepare import prepare
+from mmstyle.features.fitted import Features
+from mmstyle.pipeline import prepare
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.folder import RunFolder
 
 
 @attrs.frozen(eq=False)
@@ -30,10 +32,10 @@ class BestSoFar:
 
 def best_so_far(folder: RunFolder) -> BestSoFar | None:
     """Read the best epoch of a run, and warn that it is unfinished. None if it has finished."""
-    folder.read_facts()
+    folder.read_info()
     if folder.finished:
         return None
-    state: dict[str, Any] = folder.load_checkpoint() if folder.checkpoint.exists() else {"best_epoch": 0}
+    state: upgrade.Json = folder.load_checkpoint() if folder.checkpoint.exists() else {"best_epoch": 0}
     command = shell_command(["mmstyle", "resume", str(folder.path)])
     with reading(folder.checkpoint, "a checkpoint"):
         if not (epoch := state["best_epoch"]):
@@ -48,13 +50,16 @@ def best_so_far(folder: RunFolder) -> BestSoFar | None:
 
 
 def saved_features(folder: RunFolder, recipe: Recipe, tokenizer: Tokenizer | None, world: World) -> Features:
-    """Load a run's features. An earlier mmstyle saved them only at the end, so its unfinished runs fit them again."""
-    if folder.finished or (folder.path / "features.json").exists():
-        return Features.load(folder.path, tokenizer)
-    anywhere = attrs.evolve(recipe.train, precision="fp32", cuda_graph=False, tensorboard=False)
-    prepared = prepare(attrs.evolve(recipe, train=anywhere), world)
-    folder.require_same(prepared.inputs())
-    return prepared.features
+    """Load a run's vocabulary and statistics."""
+
+    def fit() -> Features:
+        anywhere = attrs.evolve(recipe.train, precision="fp32", cuda_graph=False, tensorboard=False)
+        prepared = prepare(attrs.evolve(recipe, train=anywhere), world)
+        folder.require_same(prepared.inputs())
+        return prepared.features
+
+    load = partial(Features.load, folder.path, tokenizer)
+    return load() if folder.finished else upgrade.unfinished_features(folder.path, load, fit)
 
 
 def shell_command(words: Sequence[str]) -> str:

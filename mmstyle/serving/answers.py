@@ -2,7 +2,6 @@
 
 import tempfile
 import threading
-import warnings
 import wave
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +11,14 @@ from typing import Any
 from loguru import logger
 
 from mmstyle._files import cache_at
-from mmstyle.data import BadMedia, Corpus, Example, Media, decoding
+from mmstyle.contracts import Extractor
+from mmstyle.data import BadMedia, Corpus, Example, Media
 from mmstyle.errors import UserError
-from mmstyle.kinds import trait
+from mmstyle.media import decoding
+from mmstyle.notes import Note, collecting, warn
 from mmstyle.runs.load import LoadedModel
+from mmstyle.runs.missing_modalities import without
 from mmstyle.runs.predict import corpus_rows
-from mmstyle.runs.unlike import without
 
 MAX_SECONDS = 120  # of a recording
 MAX_CHARACTERS = 2_000  # of a text
@@ -29,14 +30,11 @@ class Answers:
     def __init__(self, loaded: LoadedModel) -> None:
         self.loaded, self.turn = loaded, threading.Lock()
         recipe, features = loaded.recipe, loaded.features
-        self.rewrites = bool(trait(loaded.assembly.model, "rewrite"))
         self.labels = features.spec.label_names
         self.reads_words = features.spec.has_text and not (features.spec.text_dim and features.text.table is None)
         read = [] if loaded.text_alone else list(features.scalers)
-        extractors = {
-            name: recipe.catalog["extractor"][tool].load() for name, tool in recipe.extract.extractors.items()
-        }
-        self.recorded = [name for name in read if trait(extractors.get(name), "takes")]
+        extractors = {name: recipe.component(Extractor, tool) for name, tool in recipe.extract.extractors.items()}
+        self.recorded = [name for name in read if name in extractors and extractors[name].takes]
         self.lacking = [name for name in read if name not in self.recorded]  # features that only a data file holds
         self.hears = bool(self.recorded or (recipe.extract.reads_media and self.reads_words))
         if features.spec.has_text and not self.reads_words:
@@ -71,7 +69,9 @@ class Answers:
         missing = self.lacking + self.recorded * (file is None)
         with self._request() as notes:
             if text.strip() and not self.reads_words:
-                logger.warning("this run was trained without words, so it did not read those that were typed")
+                warn(
+                    Note("unread words", "this run was trained without words, so it did not read those that were typed")
+                )
             corpus = self._extracted(file, words, missing)
             (row,) = corpus_rows(self.loaded, "the input", corpus, missing)
             read = [name for name in ["text"] * self.reads_words + self.recorded if name not in missing]
@@ -83,14 +83,14 @@ class Answers:
                     )
                     taken_away[name] = _answer(self.loaded.scorer({}).rows(split)[0])
             heard = corpus.examples[0].sentence
-        return _answer(row) | {"text": heard, "without": taken_away, "notes": notes}
+        return _answer(row) | {"text": heard, "without": taken_away, "notes": list(map(str, notes))}
 
     def rewrite(self, text: str, to: str, strength: float) -> dict[str, Any]:
         if not _checked(text).strip():
             raise UserError("type a sentence")
         with self._request() as notes:
             lines = self.loaded.family.transfer(self.loaded.scorer({}), text.split("\n"), to, strength, None)
-        return {"rewrite": "\n".join(lines), "notes": notes}
+        return {"rewrite": "\n".join(lines), "notes": list(map(str, notes))}
 
     def _extracted(self, file: Path | None, words: list[str], missing: list[str]) -> Corpus:
         # The file goes straight to the decoder. A reader might take it for a manifest, which names other files.
@@ -108,24 +108,15 @@ class Answers:
             ) from None
 
     @contextmanager
-    def _request(self) -> Iterator[list[str]]:
-        """Take the model's turn, with a cache that is deleted afterwards. Collect the warnings for the page."""
-        notes: list[str] = []
-
-        def note(text: object) -> None:
-            notes.extend({str(text)} - set(notes))
-
-        with self.turn, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache, cache_at(Path(cache)):
-            sink = logger.add(lambda message: note(message.record["message"]), level="WARNING")
-            try:
-                with warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always", UserWarning)
-                    yield notes
-            finally:
-                logger.remove(sink)
-            for warning in caught:
-                if warning.category is UserWarning:
-                    note(warning.message)
+    def _request(self) -> Iterator[list[Note]]:
+        """Take the model's turn, with a cache that is deleted afterwards. Collect the notes for the page."""
+        with (
+            self.turn,
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
+            cache_at(Path(cache)),
+            collecting() as notes,
+        ):
+            yield notes
 
 
 def _checked(text: str) -> str:

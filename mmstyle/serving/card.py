@@ -10,6 +10,9 @@ from collections.abc import Iterable, Mapping
 from importlib import metadata
 from typing import Any
 
+from mmstyle.records.run import (
+    RunInfo,
+)
 from mmstyle.runs.load import LoadedModel
 from mmstyle.serving.graph import OPSET
 
@@ -28,10 +31,10 @@ _TEXT = {
 def model_card(
     loaded: LoadedModel, metrics: Mapping[str, Any], finished: bool, inputs: Mapping[str, Any], difference: float
 ) -> str:
-    facts, use, spec = loaded.folder.read_facts(), loaded.assembly.recipe.use, loaded.features.spec
+    info, use, spec = loaded.info, loaded.assembly.recipe.use, loaded.features.spec
     parts = ", ".join(f"{kind} {_text(use[kind])}" for kind in ("model", "backbone", "normalizer", "fusion"))
     encoder = f" It builds on {_text(name)}, whose licence holds too." if (name := inputs["text"].get("name")) else ""
-    clips = ", ".join(f"{count:,} {split}" for split, count in facts["data"]["clips"].items())
+    clips = ", ".join(f"{count:,} {split}" for split, count in info.data.clips.items())
     labels = f" Its labels are: {', '.join(map(_text, spec.label_names))}." if spec.label_names else ""
     reader = loaded.recipe.use.get("data", "")
     source = f"the file {_text(path.name)}" if (path := loaded.recipe.data.path) else f"the generator {_text(reader)}"
@@ -40,7 +43,7 @@ def model_card(
         f"# A model for {_text(use['task'])}",
         f"Trained with mmstyle: {parts}.{encoder}",
         "## Data",
-        f"From {source}, with these clips: {clips}.{labels} Its fingerprint is {facts['data']['fingerprint']}.",
+        f"From {source}, with these clips: {clips}.{labels} Its fingerprint is {info.data.fingerprint}.",
         "## Scores",
         *_scores(loaded, metrics, finished),
         "## Inputs and output",
@@ -48,11 +51,11 @@ def model_card(
         "Each input has a bool mask, NAME_mask [batch, steps], which is true at the real steps. Those come first, and "
         "zeros follow. A clip that lacks a modality has one step there, which is masked.",
         "## Versions",
-        f"Trained with {_versions(facts['versions'] | facts['plugins'])}. Exported with {_versions(exported)}, at "
+        f"Trained with {_versions(info.versions | info.plugins)}. Exported with {_versions(exported)}, at "
         f"opset {OPSET}. On random clips of several lengths, the graph was within "
         f"{max(difference, 1e-7):.0e} of torch.",
         "## Limits",
-        "\n".join(f"- {limit}" for limit in _limits(inputs, spec.longest, facts)),
+        "\n".join(f"- {limit}" for limit in _limits(inputs, spec.longest, info)),
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -78,14 +81,16 @@ def _scores(loaded: LoadedModel, metrics: Mapping[str, Any], finished: bool) -> 
 def _arguments(inputs: Mapping[str, Any]) -> Iterable[list[str]]:
     yield ["text", _TEXT[inputs["text"]["kind"]].format(width=inputs["text"].get("width"))]
     for name, modality in inputs["modalities"].items():
-        summed_up = {0: "", 1: ", as one mean and deviation"}
-        windows = summed_up.get(modality["windows"], f", as the means and deviations of {modality['windows']} windows")
+        summed_up = {0: "", 1: ", as one mean and standard deviation"}
+        windows = summed_up.get(
+            modality["windows"], f", as the means and standard deviations of {modality['windows']} windows"
+        )
         content = f"float32 [batch, steps, {len(modality['mean'])}]: the frames of {_text(name)}{windows}, standardised"
         yield [_text(modality["input"]), content]
     yield ["outputs", f"float32 [batch, outputs]: {_OUTPUTS.get(inputs['label_kind'], 'each predicted number')}"]
 
 
-def _limits(inputs: Mapping[str, Any], longest: int, facts: Mapping[str, Any]) -> Iterable[str]:
+def _limits(inputs: Mapping[str, Any], longest: int, info: RunInfo) -> Iterable[str]:
     yield "The scores hold for clips like those above. Other speakers, languages or microphones may do far worse."
     yield "It imitates the labels of its data. It reads nobody's feelings, and should decide nothing about anyone."
     if inputs["text"]["kind"] != "constant":
@@ -100,7 +105,7 @@ def _limits(inputs: Mapping[str, Any], longest: int, facts: Mapping[str, Any]) -
             else "the same tool as in training"
         )
         yield f"The graph reads no recordings: {_text(name)} must come from {origin}."
-    if warnings := len(facts["data"]["warnings"]):
+    if warnings := len(info.data.warnings):
         yield f"The run's own report lists warnings on its data: {warnings}."
 
 

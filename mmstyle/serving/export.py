@@ -9,7 +9,6 @@ from loguru import logger
 
 from mmstyle._files import StrPath, absolute, make_folder, write, write_json
 from mmstyle.errors import UserError
-from mmstyle.kinds import trait
 from mmstyle.runs.api import Run
 from mmstyle.runs.load import LoadedModel
 from mmstyle.serving.card import model_card
@@ -37,11 +36,8 @@ def export(run: StrPath, out: StrPath, *, plugins: Iterable[object] = ()) -> Pat
     opened = Run(run, plugins=plugins, device="cpu")
     loaded = opened._loaded
     model, features = loaded.assembly.model, loaded.features
-    if trait(model, "rewrite"):
-        raise UserError(
-            f'{opened.path}: its model "{loaded.recipe.use["model"]}" rewrites sentences by a search, which is no '
-            "single graph. To call it from another program: mmstyle serve"
-        )
+    if refusal := loaded.family.refusals.get("export"):
+        raise UserError(f'{opened.path}: its model "{loaded.recipe.use["model"]}" {refusal}')
     if loaded.recipe.data.by_speaker:
         raise UserError(f"{opened.path}: data.by_speaker scales a clip by its speaker's others, which an export lacks")
     flat = Flat(model, features.spec, features.text.table, loaded.text_alone)

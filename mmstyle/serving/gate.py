@@ -53,7 +53,7 @@ class Gate:
         return await answer(scope, receive, with_policy)
 
     async def _route(self, scope: Scope, receive: Receive) -> tuple[ASGIApp, Receive]:
-        """Give what is to answer a request, and the request's body."""
+        """Return what is to answer a request, and the request's body."""
         path, request = scope["path"], Request(scope)
         # Another site's page could otherwise reach a private server: by a name that it points here, or by a form.
         if self.private and request.url.hostname not in _LOOPBACK:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from mmstyle.contracts import Batch, DataSpec, Stream
-from mmstyle.families.calibration import calibration_of
 from mmstyle.serving.recurrent import onnx_recurrence
+from mmstyle.training.calibration import calibration_of
 
 OPSET = 20
 TOLERANCE = 1e-4  # of an output; relative where that is above 1

@@ -3,8 +3,7 @@
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-from mmstyle.encoding.scaler import LIMIT
-from mmstyle.kinds import trait
+from mmstyle.features.scaler import LIMIT
 from mmstyle.recipe.options import execution_keys, unstructure
 from mmstyle.runs.load import LoadedModel
 from mmstyle.serving.graph import Flat
@@ -19,7 +18,7 @@ PATTERNS = {
 
 
 def describe_inputs(loaded: LoadedModel, flat: Flat) -> tuple[dict[str, Any], str | None]:
-    """Give the content of inputs.json; and that of tokenizer.json, for a pretrained encoder that has one."""
+    """Return the content of inputs.json; and that of tokenizer.json, for a pretrained encoder that has one."""
     features, spec, recipe = loaded.features, loaded.features.spec, loaded.assembly.recipe
     text, tokenizer = _text(loaded, flat)
     modalities = {
@@ -54,7 +53,7 @@ def _text(loaded: LoadedModel, flat: Flat) -> tuple[dict[str, Any], str | None]:
     if not text.reads_text:
         return {"kind": "constant", "ids": text.constant().tolist()}, None
     if text.tokenizer:
-        describe: Any = trait(text.tokenizer, "describe") or (lambda: ({}, None))
+        describe: Any = text.tokenizer.describe or (lambda: ({}, None))
         facts, file = describe()
         return {"kind": "pieces", **facts, "name": _without_paths(facts.get("name"))}, file
     cutting = {"pattern": PATTERNS[text.rules], "drop_unknown_marks": text.table is not None and text.rules != "spaces"}

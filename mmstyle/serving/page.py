@@ -32,10 +32,8 @@ def head() -> str:
 
 def build_page(answers: Answers, uploads: Uploads) -> gr.Blocks:
     with gr.Blocks(title="mmstyle", analytics_enabled=False) as page:
-        if answers.rewrites:
-            _rewriting(answers)
-        else:
-            _predicting(answers, uploads)
+        forms = {"prediction": lambda: _predicting(answers, uploads), "rewriting": lambda: _rewriting(answers)}
+        forms[answers.loaded.family.name]()
     return page.queue(max_size=MAX_QUEUE, default_concurrency_limit=1, api_open=False)
 
 

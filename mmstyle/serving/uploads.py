@@ -40,7 +40,7 @@ class Uploads:
 
     @contextmanager
     def using(self, path: str | None) -> Iterator[Path | None]:
-        """Give an upload, if one is named, and delete it after the block."""
+        """Return an upload, if one is named, and delete it after the block."""
         if path is not None and path not in self:
             raise UserError("that recording has been deleted; send it again")
         self.in_use.add(path)

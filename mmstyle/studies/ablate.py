@@ -10,9 +10,9 @@ from loguru import logger
 
 from mmstyle._files import StrPath, absolute, as_list
 from mmstyle.discovery import discover
-from mmstyle.engine.folder import RunFolder, locked
 from mmstyle.errors import Stopped, UserError, suggest
 from mmstyle.recipe.files import Overrides, plain, with_flags
+from mmstyle.records.folder import RunFolder, locked
 from mmstyle.studies.baselines import baselines
 from mmstyle.studies.cells import jobs_for, require_current, row_of, with_earlier, write_cell
 from mmstyle.studies.comparison import Table
@@ -68,7 +68,7 @@ def ablate(
         seed: the first seed.
         plugins: Python files that register more components.
         launcher: the registered launcher that starts the runs. By default, this machine does.
-        folds: deal the clips into this many folds, by speaker if there are speakers, and test on each in turn.
+        folds: split the clips into this many folds, by speaker if there are speakers, and test on each in turn.
     """
     plan, folder, plugins = plan_study(recipe, vary, overrides), absolute(out), as_list(plugins)
     seeds, jobs = plan.seeds if seeds is None else plain(seeds), plain(jobs)
@@ -118,7 +118,7 @@ def _train(
     reference = reference or next((row.name for row in rows if row.text_only), rows[0].name)
     lead = next((cell for cell in checked if cell.cell.name == reference), checked[0])
     simple, row_in = list(baselines(lead, rows)), {row.folder: row for row in rows}
-    Manifest(title, rows, reference, [row for row, _, _ in simple], lead.guesses.by_speaker).write(study)
+    Manifest(title, rows, reference, [row for row, _, _ in simple], lead.constant.by_speaker).write(study)
 
     named = [(row_in[cell.cell.folder], cell.cell.written, cell.recipe) for cell in checked]
     for row, written, recipe in [*named, *simple]:

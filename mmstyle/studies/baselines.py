@@ -6,7 +6,6 @@ from typing import Any
 
 import attrs
 
-from mmstyle.kinds import rewrites, trait
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Key, RawRecipe
 from mmstyle.recipe.resolve import Recipe, resolve
@@ -19,8 +18,6 @@ _OF_ITS_INPUT = (("data", "windows"), ("data", "vectors"))
 
 def baselines(lead: CheckedCell, cells: list[Row]) -> Iterator[tuple[Row, RawRecipe, Recipe]]:
     """Give each baseline the data, splits, task and metric of `lead`, and every modality that a cell reads of them."""
-    if rewrites(type(lead.task)):
-        return
     ours = lead.recipe
     modalities = sorted({name for cell in cells if cell.source == lead.source for name in cell.modalities})
     shared: dict[Key, Any] = {
@@ -30,15 +27,13 @@ def baselines(lead: CheckedCell, cells: list[Row]) -> Iterator[tuple[Row, RawRec
     }
     shared |= {("use", kind): ours.use[kind] for kind in ("data", "task")} | {("data", "modalities"): modalities}
     shared |= {("train", key): getattr(ours.train, key) for key in ("evaluate_test", "monitor", "threads")}
-    for name, model in ours.catalog["model"]._loadable().items():
-        if not (own := trait(model, "baseline_recipe")):
-            continue
+    for name, own in lead.family.baseline_recipes(ours).items():
         written = files.read(files.BUNDLED / f"{own}.toml" if own in files.bundled_names() else own)
         written = written.underlaid(shared, "the study")
         recipe = resolve(written, ours.catalog, alone=False)
         recipe = attrs.evolve(recipe, data=attrs.evolve(recipe.data, path=ours.data.path))
         # Whatever changes its result changes its folder, so that it is trained again and never refused.
-        identity = (recipe.settings(execution=False), recipe.sources(on_disk=True), lead.inputs["data"]["fingerprint"])
+        identity = (recipe.settings(execution=False), recipe.sources(on_disk=True), lead.inputs.data.fingerprint)
         folder = f"baseline-{hashlib.sha256(ascii((identity, lead.folds)).encode()).hexdigest()[:8]}"
         reads = [f"it reads {', '.join(['text', *modalities])}, and has no seed"]
         row = Row(f"{name} baseline", folder, [recipe.train.seed], notes=reads, folds=lead.folds, source=lead.source)

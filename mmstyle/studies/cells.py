@@ -10,11 +10,11 @@ import tomli_w
 from loguru import logger
 
 from mmstyle._files import make_folder, write
-from mmstyle.engine.folder import RunFolder, locked
 from mmstyle.errors import UserError
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Key, RawRecipe
 from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.folder import RunFolder, locked
 from mmstyle.studies.job import RunJob
 from mmstyle.studies.manifest import Row
 from mmstyle.studies.origins import current_origins, listed, origins, outdated
@@ -45,19 +45,19 @@ def require_current(rows: list[Row], checked: list[CheckedCell], study: Path) ->
     named = {cell.cell.folder: cell for cell in checked}
     now = {k: v for row in rows if row.folder in named for k, v in current_origins(named[row.folder], row).items()}
     stale: dict[str, list[str]] = defaultdict(list)
-    void: list[str] = []
+    empty: list[str] = []
     for row in rows:
         cell = named.get(row.folder)
         for seed in row.seeds:
             for fold, name in enumerate(row.runs(seed)):
                 folder = RunFolder(study / name)
-                if not (folder.finished or (cell and folder.facts.exists())):
+                if not (folder.finished or (cell and folder.info.exists())):
                     continue
                 if cell:
                     own = {"train.seed": str(seed)} | ({"split.fold": str(fold)} if row.folds else {})
                     folder.require_settings(cell.recipe.settings(execution=False) | own)
-                if what := outdated(origins(folder.read_facts(), row), now):
-                    (stale[what] if folder.finished or folder.checkpoint.exists() else void).append(name)
+                if what := outdated(origins(folder.read_info(), row), now):
+                    (stale[what] if folder.finished or folder.checkpoint.exists() else empty).append(name)
                 elif cell:
                     folder.require_same(cell.inputs)
     for what, names in stale.items():
@@ -65,7 +65,7 @@ def require_current(rows: list[Row], checked: list[CheckedCell], study: Path) ->
             f"{study}: these runs were trained before {what} was edited: {listed(names)}. "
             "Delete their folders, or choose another --out"
         )
-    for name in void:  # such as a run that crashed at once, in a plugin that has since been mended
+    for name in empty:  # such as a run that crashed at once, in a plugin that has since been mended
         with locked(study / name):
             logger.info(f"{name} had saved nothing before its code or data was edited, so it starts again")
         shutil.rmtree(study / name)
@@ -75,14 +75,14 @@ def write_cell(row: Row, written: RawRecipe, recipe: Recipe, study: Path) -> Non
     """Write the recipe that the row's runs start from, for each fold, and pass on to unfinished runs how to compute."""
     settled: dict[Key, Any] = {("train", "threads"): recipe.train.threads, ("use", "data"): recipe.use["data"]}
     execution = {key: written.values[key] for key in recipe.execution_keys() if key in written.values}
-    for fold, home in enumerate(row.homes):
+    for fold, parent in enumerate(row.fold_folders):
         tables = written.overlaid(settled | ({("split", "fold"): fold} if row.folds else {}), "the study").nested()
         if recipe.data.path is None:  # generated data has displaced a path that the recipe inherits
             tables.get("data", {}).pop("path", None)
-        make_folder(study / home)
-        write(study / home / "cell.toml", tomli_w.dumps(tables))
+        make_folder(study / parent)
+        write(study / parent / "cell.toml", tomli_w.dumps(tables))
     for folder in (RunFolder(study / name) for seed in row.seeds for name in row.runs(seed)):
-        if execution and folder.facts.exists() and not folder.finished:
+        if execution and folder.info.exists() and not folder.finished:
             saved = files.read(folder.recipe)
             if any(saved.values.get(key) != value for key, value in execution.items()):
                 tables = saved.overlaid(execution, "the study").nested()

@@ -11,7 +11,7 @@ from mmstyle.studies.statistics import Difference, Estimate, judge, paired
 
 NOISE = "n.s."
 _SHOWN = 2  # metrics in the table beside the monitored one, in the task's order; results.csv has them all
-_UNRECORDED = "these runs were saved before speakers were recorded; give the `ablate` command again"
+_UNRECORDED = "these runs do not record their speakers; give the `ablate` command again"
 
 
 @attrs.frozen
@@ -34,8 +34,8 @@ class Comparison:
         if not scored:
             return
         self.lead = self.reference if self.reference.runs else scored[0]
-        self.monitor, self.higher_is_better = (self.lead.runs[0].clips[key] for key in ("monitor", "higher_is_better"))
-        self.split = "test" if all("test" in cell.runs[0].metrics for cell in scored) else "valid"
+        self.monitor, self.higher_is_better = self.lead.runs[0].clips.monitor, self.lead.runs[0].clips.higher_is_better
+        self.split = "test" if all("test" in cell.runs[0].metrics.splits for cell in scored) else "valid"
         self.ranked = sorted(
             (cell for cell in scored if cell.pairs_with(self.lead, "valid")),
             key=self._validation,
@@ -51,12 +51,12 @@ class Comparison:
     def _units(self) -> list[tuple[str, Hashable]] | None:
         """Say for each of the reference's clips what was sampled: its speaker, or else itself. None if unrecorded."""
         cells = (cell for cell in self.results.cells if cell.pairs_with(self.reference, self.split))
-        splits = [run.clips["splits"][self.split] for cell in cells for run in cell.runs]
-        if not (recorded := [clips for clips in splits if "speaker" in clips]):
+        splits = [run.clips.splits[self.split] for cell in cells for run in cell.runs]
+        if not (recorded := [clips for clips in splits if clips.speaker]):
             return None
-        clips = max(recorded, key=lambda clips: any(clips["speaker"]))
+        clips = max(recorded, key=lambda clips: any(clips.speaker or ()))
         # Over folds, one clip may be validated several times.
-        named = zip(clips["speaker"], clips["id"] if self.split == "valid" else range(len(clips["id"])), strict=True)
+        named = zip(clips.speaker or (), clips.id if self.split == "valid" else range(len(clips.id)), strict=True)
         return [("speaker", speaker) if speaker else ("clip", clip) for speaker, clip in named]
 
     def _estimates(self, cells: list[CellResult], exact: bool) -> dict[str, Estimate]:
@@ -75,8 +75,8 @@ class Comparison:
         if not self.ranked:
             return Table(["cell", "runs"], [[cell.name, _runs(cell)] for cell in cells], ["No seed has finished."])
         lead = self.lead.runs[0]
-        scored = lead.metrics[self.split]
-        others = lead.clips["headline"] or [name for name in scored if name != self.monitor][:_SHOWN]
+        scored = lead.metrics.splits[self.split]
+        others = lead.clips.headline or [name for name in scored if name != self.monitor][:_SHOWN]
         columns = [("valid", self.monitor), *((self.split, n) for n in [self.monitor, *others] if n in scored)]
         columns = list(dict.fromkeys(columns))
         header = ["cell", "rank", "runs", *(f"{split} {name}" for split, name in columns)]
@@ -87,11 +87,11 @@ class Comparison:
             rank = str(order.index(self._validation(cell)) + 1) if cell in self.ranked else ""  # ties share one
             row = [cell.name, rank, _runs(cell), *(_spread(cell.values(*column)) for column in columns)]
             if cell.runs:
-                row += [self._difference(cell), f"{cell.runs[0].metrics['parameters']['trainable']:,}"]
+                row += [self._difference(cell), f"{cell.runs[0].metrics.parameters['trainable']:,}"]
                 row += [f"{np.mean([run.seconds for run in cell.runs]):.0f}"]
             rows.append(row + [""] * (len(header) - len(row)))
-        guesses = {"speaker's name alone": self.results.manifest.by_speaker}
-        for title, metrics in (guesses | {f"{lead.clips['baseline']} baseline": lead.metrics["baseline"]}).items():
+        constant = {"speaker's name alone": self.results.manifest.by_speaker}
+        for title, metrics in (constant | {f"{lead.clips.baseline} baseline": lead.metrics.baseline}).items():
             figures = (f"{metrics[s][name]:.3f}" if name in metrics.get(s, ()) else "" for s, name in columns)
             rows += [[title, "", "", *figures, "", "", ""]] if metrics else []
         return Table(header, rows, self._notes())
@@ -121,7 +121,7 @@ class Comparison:
             everywhere = len(results.cells) > 1 and all(cell in having for cell in results.cells)
             notes.append(f"In {'every cell' if everywhere else '; '.join(row.name for row in having)}: {note}.")
         notes += [f"The {row.name} failed: {row.errors[0]}" for row in results.baselines if row.errors]
-        return [*notes, versions_line(results.facts.values())]
+        return [*notes, versions_line(results.infos.values())]
 
     def _difference(self, cell: CellResult) -> str:
         if not (d := (self.baselines if cell in self.results.baselines else self.differences).get(cell.name)):

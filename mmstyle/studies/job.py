@@ -7,12 +7,16 @@ from typing import Any
 import attrs
 from loguru import logger
 
+from mmstyle import upgrade
 from mmstyle._files import write
-from mmstyle.engine.folder import RunFolder
 from mmstyle.errors import TrainingError, UserError
+from mmstyle.records.folder import RunFolder
+from mmstyle.records.run import (
+    EpochLine,
+)
 from mmstyle.runs.train import resume, run
 
-History = list[dict[str, Any]]  # the lines of history.jsonl
+History = list[EpochLine]
 
 
 def failure_file(run_folder: Path) -> Path:
@@ -40,7 +44,7 @@ class RunJob:
     data: Path | None
     plugins: tuple[str, ...]
     overrides: dict[str, Any] = attrs.field(factory=dict, eq=False)  # besides the seed, such as its fold
-    hopeless: Callable[[History], bool] | None = attrs.field(default=None, eq=False)  # asked after each epoch
+    should_prune: Callable[[History], bool] | None = attrs.field(default=None, eq=False)  # asked after each epoch
 
     @property
     def log(self) -> Path:
@@ -78,8 +82,8 @@ class RunJob:
         common: dict[str, Any] = {"data": self.data, "device": device, "plugins": self.plugins, "on_epoch": self._judge}
         if pruned_file(self.out).exists():
             return
-        if not folder.facts.exists():
-            folder.remove_incomplete()
+        if not folder.info.exists():
+            upgrade.clear_unstarted(self.out)
             run(self.recipe, out=self.out, seed=self.seed, overrides=self.overrides, **common)
             return
         if folder.history.exists() and not folder.finished:  # it may have stopped just before a verdict
@@ -87,5 +91,5 @@ class RunJob:
         resume(self.out, **common)
 
     def _judge(self, history: History) -> None:
-        if self.hopeless and self.hopeless(history):
+        if self.should_prune and self.should_prune(history):
             raise _Pruned(f"pruned after epoch {len(history)}")

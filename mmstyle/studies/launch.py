@@ -9,18 +9,17 @@ import attrs
 import torch
 from loguru import logger
 
-from mmstyle.contracts import LauncherContext
-from mmstyle.engine.signals import StopRequest
-from mmstyle.engine.world import World, pick_device
+from mmstyle.components import blame_plugin, construct
+from mmstyle.contracts import Launcher, LauncherContext
+from mmstyle.devices import World, pick_device
 from mmstyle.errors import UserError, suggest
-from mmstyle.guards import blame_plugin, construct
-from mmstyle.kinds import trait
 from mmstyle.recipe.files import SET, RawRecipe
 from mmstyle.recipe.resolve import resolve
 from mmstyle.registry import Catalog
 from mmstyle.studies.job import RunJob, failure_file
 from mmstyle.studies.plan import Cell
 from mmstyle.studies.validate import CheckedCell, check_cells
+from mmstyle.training.signals import StopRequest
 
 
 class Launching:
@@ -40,10 +39,10 @@ class Launching:
             if key[1:2] != (name,) and own.origin(key).endswith(SET):
                 raise UserError(f'{SET} {".".join(key)}: has no effect, since --launcher is "{name}"')
         self.entry, self.catalog, context = registry[name], catalog, LauncherContext(jobs, device, folder)
-        self.launcher: Any = construct(recipe.selecting("launcher", name), "launcher", context)
-        self.remote = trait(self.launcher, "remote")
+        self.launcher = construct(recipe.selecting("launcher", name), Launcher, context)
+        self.remote = self.launcher.remote
         self.world = World(pick_device("cpu" if self.remote else device))
-        self.threads = trait(self.launcher, "threads") or max(1, torch.get_num_threads() // jobs)
+        self.threads = self.launcher.threads or max(1, torch.get_num_threads() // jobs)
 
     def check(self, cells: list[Cell]) -> list[CheckedCell]:
         """Check the cells with their data. For jobs that run elsewhere, that is done on this machine's CPU."""

@@ -1,12 +1,12 @@
 """study.json: a study's cells, and where their runs are."""
 
 from pathlib import Path
-from typing import Any
 
 import attrs
 
-from mmstyle._files import read_json, reading, write_json
-from mmstyle.engine.folder import FORMAT, RunFolder, require_format
+from mmstyle import upgrade
+from mmstyle.records.folder import RunFolder
+from mmstyle.records.io import read_record, write_record
 
 MANIFEST = "study.json"
 
@@ -26,13 +26,13 @@ class Row:
     modalities: list[str] = attrs.field(factory=list)  # those that it reads besides text
 
     @property
-    def homes(self) -> list[str]:
+    def fold_folders(self) -> list[str]:
         """The folders that hold a cell.toml and its runs: one for each fold."""
         return [f"{self.folder}/fold-{fold}" for fold in range(self.folds)] or [self.folder]
 
     def runs(self, seed: int) -> list[str]:
         """Name one seed's run folders, within the study."""
-        return [f"{home}/seed-{seed}" for home in self.homes]
+        return [f"{parent}/seed-{seed}" for parent in self.fold_folders]
 
     def pooled(self, seed: int) -> str:
         """Name the file that holds one seed's figures over all its folds."""
@@ -50,7 +50,11 @@ class Manifest:
     reference: str
     baselines: list[Row] = attrs.field(factory=list)
     by_speaker: dict[str, dict[str, float]] = attrs.field(factory=dict)  # the metrics of the speaker's name alone
-    errors: dict[str, str] = attrs.field(factory=dict)  # by run, in a study saved before there were failure files
+    errors: dict[str, str] = attrs.field(factory=dict)  # why a run failed, if it has no failure file
+
+    def __attrs_post_init__(self) -> None:
+        if self.reference not in [cell.name for cell in self.cells]:
+            raise ValueError("its reference is none of its cells")
 
     @property
     def seeds(self) -> list[int]:
@@ -58,19 +62,7 @@ class Manifest:
 
     @classmethod
     def read(cls, study: Path) -> "Manifest":
-        saved = read_json(study / MANIFEST)
-        require_format(saved, study / MANIFEST)
-
-        def row(entry: dict[str, Any]) -> Row:
-            known = {key: value for key, value in entry.items() if key in attrs.fields_dict(Row)}
-            return Row(**{"seeds": saved["seeds"]} | known)
-
-        with reading(study / MANIFEST, "a study"):
-            cells, baselines = [*map(row, saved["cells"])], [*map(row, saved.get("baselines", ()))]
-            if saved["reference"] not in [cell.name for cell in cells]:
-                raise ValueError("its reference is none of its cells")
-            by_speaker = saved.get("by_speaker", {})
-            return cls(saved["title"], cells, saved["reference"], baselines, by_speaker, saved["errors"])
+        return read_record(study / MANIFEST, cls, upgrade.study)
 
     def write(self, study: Path) -> None:
-        write_json(study / MANIFEST, {"format": FORMAT, "seeds": self.seeds} | attrs.asdict(self))
+        write_record(study / MANIFEST, self)

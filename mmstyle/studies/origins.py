@@ -2,38 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from mmstyle.errors import UserError
+from mmstyle.records.run import (
+    Inputs,
+    RunInfo,
+)
 from mmstyle.studies.manifest import Row
 from mmstyle.studies.validate import CheckedCell
 
 Origins = dict[tuple[str, str], str]  # the fingerprint of each thing, by its description and the runs that share it
 
 
-def origins(facts: Mapping[str, Any], row: Row) -> Origins:
-    """Give the fingerprints in a run's run.json. An earlier mmstyle recorded fewer of them."""
-    plugins, base = facts.get("plugins", {}), facts.get("base") or {}
+def origins(info: RunInfo, row: Row) -> Origins:
+    """Return the fingerprints in a run's run.json."""
+    return _origins(info, info.plugins, info.components, info.sources, row)
+
+
+def current_origins(checked: CheckedCell, row: Row) -> Origins:
+    """Return the fingerprints that a run of this cell would record if it began now."""
+    recipe = checked.recipe
+    return _origins(checked.inputs, recipe.providers(), recipe.components(), recipe.sources(on_disk=True), row)
+
+
+def _origins(
+    inputs: Inputs, plugins: dict[str, str], providers: dict[str, str], sources: dict[str, str], row: Row
+) -> Origins:
     found = {
-        ("the data", row.source or row.folder): facts["data"].get("fingerprint"),
-        ("the vectors file", row.folder): facts["data"].get("vectors"),
-        ("the base model", row.folder): base.get("weights"),
+        ("the data", row.source or row.folder): inputs.data.fingerprint,
+        ("the vectors file", row.folder): inputs.data.vectors,
+        **{("the base model", f"{row.folder} {role}"): base.weights for role, base in inputs.bases.items()},
         **{(name, ""): version for name, version in plugins.items() if name.endswith(".py")},
     }
-    for component, source in facts.get("sources", {}).items():
-        provider, (kind, _, name) = facts["components"][component], component.partition(".")
+    for component, source in sources.items():
+        provider, (kind, _, name) = providers[component], component.partition(".")
         if not provider.endswith(".py"):
             # A new release of mmstyle promises its components' results, so only edits within a release count.
             found[f'the {kind} "{name}" of {provider}', plugins[provider] if provider == "mmstyle" else ""] = source
     return {key: value for key, value in found.items() if value}
-
-
-def current_origins(checked: CheckedCell, row: Row) -> Origins:
-    """Give the fingerprints that a run of this cell would record if it began now."""
-    recipe = checked.recipe
-    components = {f"{kind}.{name}": recipe.catalog[kind][name].provider.name for kind, name in recipe.chosen}
-    facts = {"plugins": recipe.providers(), "sources": recipe.sources(on_disk=True), "components": components}
-    return origins(facts | checked.inputs, row)
 
 
 def outdated(then: Origins, now: Origins) -> str | None:
@@ -60,10 +66,10 @@ def listed(names: list[str], limit: int = 20) -> str:
     return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
 
 
-def versions_line(runs: Iterable[Mapping[str, Any]]) -> str:
+def versions_line(runs: Iterable[RunInfo]) -> str:
     """Say with which packages and plugins the runs with these run.json were trained."""
     found: dict[str, dict[str, None]] = defaultdict(dict)
-    for facts in runs:
-        for name, version in (facts.get("versions", {}) | facts.get("plugins", {})).items():
+    for info in runs:
+        for name, version in (info.versions | info.plugins).items():
             found[name][version] = None
     return f"Trained with {', '.join(f'{name} ' + ' and '.join(versions) for name, versions in found.items())}."

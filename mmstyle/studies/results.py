@@ -8,9 +8,15 @@ from typing import Any
 import attrs
 import numpy as np
 
-from mmstyle._files import read_json, reading
-from mmstyle.engine.folder import RunFolder
-from mmstyle.runs.record import RunRecord
+from mmstyle import upgrade
+from mmstyle._files import reading
+from mmstyle.records.folder import RunFolder
+from mmstyle.records.io import read_record
+from mmstyle.records.run import (
+    FinishedRun,
+    RunInfo,
+    ScoredSplit,
+)
 from mmstyle.studies.job import failure_file
 from mmstyle.studies.manifest import MANIFEST, Manifest, Row
 from mmstyle.studies.origins import Origins, origins
@@ -25,36 +31,38 @@ class CellResult:
     name: str
     notes: list[str]
     text_only: bool
-    runs: list[RunRecord]  # one a finished seed, with its folds pooled
+    runs: list[FinishedRun]  # one a finished seed, with its folds pooled
     seeds: int  # how many are planned
     errors: list[str]  # of the runs that failed
     folders: list[Path]  # of the finished runs
 
     def values(self, split: str, metric: str) -> list[float]:
-        return [run.metrics[split][metric] for run in self.runs if metric in run.metrics.get(split, ())]
+        return [run.metrics.splits[split][metric] for run in self.runs if metric in run.metrics.splits.get(split, ())]
 
-    def column(self, split: str, key: str) -> list[Any]:
-        return self.runs[0].clips["splits"][split][key]
+    def clips(self, split: str) -> ScoredSplit:
+        """Return the first seed's clips."""
+        return self.runs[0].clips.splits[split]
 
     def scores(self, split: str) -> np.ndarray:
-        return np.array([run.clips["splits"][split]["score"] for run in self.runs])  # [seeds, clips]
+        return np.array([run.clips.splits[split].score for run in self.runs])  # [seeds, clips]
 
     def pairs_with(self, other: "CellResult", split: str) -> bool:
         """Say whether both were scored in the same way on the same clips."""
-        if not (self.runs and other.runs and split in self.runs[0].metrics and split in other.runs[0].metrics):
+        if not (self.runs and other.runs and all(split in cell.runs[0].clips.splits for cell in (self, other))):
             return False
-        same_clips = all(self.column(split, key) == other.column(split, key) for key in ("id", "label"))
-        return same_clips and self.runs[0].clips["monitor"] == other.runs[0].clips["monitor"]
+        ours, theirs = self.clips(split), other.clips(split)
+        same_clips = ours.id == theirs.id and ours.label == theirs.label
+        return same_clips and self.runs[0].clips.monitor == other.runs[0].clips.monitor
 
 
 class Results:
-    """`rows` has an entry for each run of a cell, as in results.csv. `facts` and `origins` are the finished runs'."""
+    """`rows` has an entry for each run of a cell, as in results.csv. `infos` and `origins` are the finished runs'."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.manifest = path, Manifest.read(path)
         self.title, self.seeds = self.manifest.title, self.manifest.seeds
         self.rows: list[dict[str, Any]] = []
-        self.facts: dict[str, dict[str, Any]] = {}
+        self.infos: dict[str, RunInfo] = {}
         self.origins: dict[str, Origins] = {}
         with reading(path / MANIFEST, "a study"):
             self.cells = [self._read_cell(cell, self.rows) for cell in self.manifest.cells]
@@ -74,7 +82,7 @@ class Results:
         for cells in groups.values():
             planned, values = {*_OF_A_RUN, *(key for cell in cells for key in cell.varied)}, defaultdict(set)
             for name in (name for cell in cells for seed in cell.seeds for name in cell.runs(seed)):
-                for key, value in self.facts.get(name, {}).get("settings", {}).items():
+                for key, value in self.infos[name].settings.items() if name in self.infos else ():
                     if not any(f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.") for other in planned):
                         values[key].add(value)
             found |= dict.fromkeys(key for key, seen in values.items() if len(seen) > 1)
@@ -88,34 +96,36 @@ class Results:
                 folder, error = RunFolder(self.path / name), None
                 row: dict[str, Any] = cell.varied | {"seed": seed, "fold": fold if cell.folds else None}
                 if folder.finished:
-                    runs.append(run := RunRecord.read(folder))
+                    runs.append(run := folder.read_finished())
                     folders.append(folder.path)
-                    self.facts[name] = folder.read_facts()
+                    self.infos[name] = folder.read_info()
                     # Speakers are no part of the data's fingerprint, and yet the splits may follow from them.
                     scored = {("the scored split", name.rpartition("/")[0]): _digest(run)}
-                    self.origins[name] = origins(self.facts[name], cell) | scored
+                    self.origins[name] = origins(self.infos[name], cell) | scored
                     row["status"] = "ok"
-                    row |= {f"{s}_{k}": v for s in ("valid", "test") for k, v in run.metrics.get(s, {}).items()}
-                    row |= {"parameters": run.metrics["parameters"]["trainable"], "seconds": round(run.seconds, 2)}
+                    row |= {f"{s}_{k}": v for s, metrics in run.metrics.splits.items() for k, v in metrics.items()}
+                    row |= {"parameters": run.metrics.parameters["trainable"], "seconds": round(run.seconds, 2)}
                 else:
                     cause = failure_file(folder.path)
                     error = cause.read_text(encoding="utf-8") if cause.is_file() else self.manifest.errors.get(name)
                     row["status"] = "failed" if error else "unfinished"
                     errors += [error] if error else []
                 rows.append(row | {"run": name, "note": error or "; ".join(cell.notes)})
-            if len(runs) < len(cell.homes):
+            if len(runs) < len(cell.fold_folders):
                 continue
             if (path := self.path / cell.pooled(seed)).exists():
-                pooled.append(RunRecord(**read_json(path), seconds=sum(run.seconds for run in runs)))
+                joined = read_record(path, FinishedRun, upgrade.pooled_folds)
+                pooled.append(attrs.evolve(joined, seconds=sum(run.seconds for run in runs)))
             elif cell.folds:
                 notes.append("a seed's folds have finished but are not pooled; give the `ablate` command again")
             else:
                 pooled += runs
-        # Seeds that give one warning about different classes would bury the table, so one of them speaks for all.
-        notes += {w.partition('"')[0]: w for run in reversed(pooled) for w in run.clips.get("warnings", ())}.values()
+        # Every seed's warnings would bury the table, so the first seed with a kind of warning speaks for all.
+        first = {note.kind: run for run in reversed(pooled) for note in run.clips.warnings}
+        notes += [note.text for kind, run in first.items() for note in run.clips.warnings if note.kind == kind]
         unique = list(dict.fromkeys(notes))
         return CellResult(cell.name, unique, cell.text_only, pooled, len(cell.seeds), errors, folders)
 
 
-def _digest(run: RunRecord) -> str:
-    return hashlib.sha256(ascii([clips["id"] for clips in run.clips["splits"].values()]).encode()).hexdigest()
+def _digest(run: FinishedRun) -> str:
+    return hashlib.sha256(ascii([clips.id for clips in run.clips.splits.values()]).encode()).hexdigest()

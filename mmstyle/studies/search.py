@@ -3,6 +3,7 @@
 import importlib.util
 import os
 from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,21 @@ import attrs
 import tomli_w
 from loguru import logger
 
-from mmstyle._files import StrPath, absolute, as_list, make_folder, write, write_json
+from mmstyle._files import StrPath, absolute, as_list, make_folder, write
 from mmstyle.discovery import discover
-from mmstyle.engine.folder import FORMAT, RunFolder, locked
 from mmstyle.errors import Stopped, TrainingError, UserError
 from mmstyle.recipe import files
 from mmstyle.recipe.files import Key, Overrides, plain, show_value
+from mmstyle.records.folder import RunFolder, locked
+from mmstyle.records.io import write_record
 from mmstyle.studies.comparison import Table
 from mmstyle.studies.job import RunJob, failure_file, pruned_file
 from mmstyle.studies.launch import Launching
 from mmstyle.studies.plan import MAX_RUNS, Cell, with_folds
 from mmstyle.studies.space import OVER, Over, Point, Space, parse_axes
-from mmstyle.studies.trials import MANIFEST, Trials
+from mmstyle.studies.trials import MANIFEST, PlannedTrial, SearchManifest, Trials
 from mmstyle.studies.tuner import DRAWS, BelowMedian, next_point
-from mmstyle.studies.validate import CheckedCell
+from mmstyle.studies.validate import CheckedCell, as_begun
 
 SHOWN = 5  # trials in `Search.table`
 
@@ -85,7 +87,7 @@ def search(
         RunFolder(folder).require_unused()
 
     base, catalog = files.with_flags(files.read(recipe, overrides), data, seed), discover(plugins)
-    base = with_folds([Cell("", {}, base)], folds)[0].written
+    base = as_begun(with_folds([Cell("", {}, base)], folds), folder, catalog)[0].written
     space, launching = Space(axes, base, catalog), Launching(base, catalog, launcher, jobs, device, folder)
     checked = _check(space, launching)
     settled, folds = checked[0].recipe, checked[0].folds  # the recipe may name folds too
@@ -95,9 +97,10 @@ def search(
         for fold in (range(folds) if folds else [None])
     }
     manifest = _manifest(Path(recipe).stem, space, checked, list(runs))
+    providers = {name: provider for cell in checked for name, provider in cell.recipe.components().items()}
     files_of_plugins = tuple(str(absolute(plugin)) for plugin in plugins)
     with locked(folder):
-        found = Trials(folder, _continued(folder, manifest))
+        found = Trials(folder, _continued(folder, manifest, providers))
         queue = _Queue(space, found, checked, runs, files_of_plugins, trials, jobs, prune)
         logger.info(f"{max(0, trials - len(found.all))} new trials, ranked by validation {found.monitor}")
         signal = launching.run(queue.start(), queue.follow)
@@ -134,52 +137,51 @@ def _check(space: Space, launching: Launching) -> list[CheckedCell]:
     return checked
 
 
-def _manifest(title: str, space: Space, checked: list[CheckedCell], runs: list[str]) -> dict[str, Any]:
+def _manifest(title: str, space: Space, checked: list[CheckedCell], runs: list[str]) -> SearchManifest:
     """Describe a search that has no trials yet."""
     settings: dict[str, str] = {}
     for cell in checked:
         settings |= cell.recipe.settings(execution=False)
-    return {
-        "format": FORMAT,
-        "title": title,
-        "over": {key: str(axis) for key, axis in space.axes.items()},
-        "runs": runs,
-        "monitor": checked[0].monitor[0],
-        "higher_is_better": checked[0].monitor[1],
-        "stops_early": any(settings[key] != "0" or key in space.axes for key in ("train.patience", "train.max_steps")),
-        "settings": settings,
-        "data": [[cell.inputs["data"][key] for key in ("fingerprint", "vectors")] for cell in checked],
-        "sources": {name: code for cell in checked for name, code in cell.recipe.sources().items()},
-        "trials": [],
-    }
+    return SearchManifest(
+        title=title,
+        over={key: str(axis) for key, axis in space.axes.items()},
+        runs=runs,
+        monitor=checked[0].monitor[0],
+        higher_is_better=checked[0].monitor[1],
+        stops_early=any(settings[key] != "0" or key in space.axes for key in ("train.patience", "train.max_steps")),
+        settings=settings,
+        data=[(cell.inputs.data.fingerprint, cell.inputs.data.vectors) for cell in checked],
+        sources={name: code for cell in checked for name, code in cell.recipe.sources().items()},
+        version=metadata.version("mmstyle"),
+    )
 
 
-def _continued(folder: Path, new: dict[str, Any]) -> dict[str, Any]:
-    """Give the manifest of the search in this folder, if any. Refuse one whose trials would not compare with ours."""
+def _continued(folder: Path, new: SearchManifest, providers: dict[str, str]) -> SearchManifest:
+    """Return the manifest of the search in this folder, if any. Refuse one whose trials would not compare with ours."""
     if not (folder / MANIFEST).exists():
         return new
     old = Trials(folder).manifest
     changed = [
-        f"{OVER} {key}={old['over'].get(key, '(none)')}, not {new['over'].get(key, '(none)')}"
-        for key in old["over"] | new["over"]
-        if old["over"].get(key) != new["over"].get(key)
+        f"{OVER} {key}={old.over.get(key, '(none)')}, not {new.over.get(key, '(none)')}"
+        for key in old.over | new.over
+        if old.over.get(key) != new.over.get(key)
     ]
-    if old["runs"] != new["runs"]:
-        changed.append(f"the runs {', '.join(old['runs'])} in a trial")
+    if old.runs != new.runs:
+        changed.append(f"the runs {', '.join(old.runs)} in a trial")
     changed = changed or [
-        f"{key} = {then}, not {now}"
-        for key, now in new["settings"].items()
-        if (then := old["settings"].get(key, now)) != now
+        f"{key} = {then}, not {now}" for key, now in new.settings.items() if (then := old.settings.get(key, now)) != now
     ]
-    changed = changed or ["other data"] * (old["data"] != new["data"])
-    changed += [f"other code for {name}" for name in _edited(old, new)]
+    changed = changed or ["other data"] * (old.data != new.data)
+    changed += [f"other code for {name}" for name in _edited(old, new.sources, providers, new.version)]
     if changed:
         raise UserError(f"{folder}: was begun with {'; '.join(changed)}. Another search needs another --out")
     return old
 
 
-def _edited(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [name for name, code in now["sources"].items() if then["sources"].get(name, code) != code]
+def _edited(then: SearchManifest, sources: dict[str, str], providers: dict[str, str], version: str) -> list[str]:
+    """Name the components whose code has changed. Another release of mmstyle promises its own components' results."""
+    compared = (name for name in sources if providers[name] != "mmstyle" or version == then.version)
+    return [name for name in compared if then.sources.get(name, sources[name]) != sources[name]]
 
 
 @attrs.define
@@ -197,7 +199,7 @@ class _Queue:
     busy: dict[str, int] = attrs.field(factory=dict)  # the jobs under way, each with its trial
 
     def start(self) -> list[RunJob]:
-        """Give the first jobs. Failed trials are tried again, since the cause may have been the machine."""
+        """Return the first jobs. Failed trials are tried again, since the cause may have been the machine."""
         for trial in self.trials.all:
             for name in self.runs:
                 self._require_same_inputs(RunFolder(self.trials.folder(trial.number) / name))
@@ -247,8 +249,8 @@ class _Queue:
         trials = self.trials
         for trial in trials.having("unfinished"):
             folder, first = trials.folder(trial.number), next(iter(self.runs))
-            scouting = self.prune and not RunFolder(folder / first).finished
-            for name in [first] if scouting else self.runs:
+            first_only = self.prune and not RunFolder(folder / first).finished
+            for name in [first] if first_only else self.runs:
                 if (title := f"{folder.name}/{name}") in self.busy or RunFolder(folder / name).finished:
                     continue
                 seed, fold = self.runs[name]
@@ -263,7 +265,7 @@ class _Queue:
                     recipe.data.path,
                     self.plugins,
                     overrides={} if fold is None else {"split.fold": fold},
-                    hopeless=judge if scouting else None,
+                    should_prune=judge if first_only else None,
                 )
         return None
 
@@ -285,18 +287,20 @@ class _Queue:
             tables.get("use", {}).pop("data", None)
         make_folder(trials.folder(number))
         write(trials.folder(number) / "cell.toml", tomli_w.dumps(tables))
-        trials.manifest["trials"].append({"point": point, "epochs": recipe.train.epochs})
-        write_json(trials.path / MANIFEST, trials.manifest)
+        trials.manifest.trials.append(PlannedTrial(point, recipe.train.epochs))
+        write_record(trials.path / MANIFEST, trials.manifest)
         trials.all.append(trials.read(number))
         return True
 
     def _require_same_inputs(self, run: RunFolder) -> None:
         """Refuse a run that met other data or plugin code than the search began with."""
-        if not run.facts.exists():
+        if not run.info.exists():
             return
-        facts, began = run.read_facts(), self.trials.manifest
-        changed = [f"the code of {name}" for name in _edited(began, facts)]
-        if not self.space.varies_data and facts["data"]["fingerprint"] not in dict(began["data"]):
+        info, began = run.read_info(), self.trials.manifest
+        changed = [
+            f"the code of {name}" for name in _edited(began, info.sources, info.components, info.versions["mmstyle"])
+        ]
+        if not self.space.varies_data and info.data.fingerprint not in dict(began.data):
             changed.append("the data")
         if changed:
             raise UserError(

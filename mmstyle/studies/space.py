@@ -10,7 +10,7 @@ import attrs
 from mmstyle.errors import UserError
 from mmstyle.recipe import files
 from mmstyle.recipe.files import RawRecipe
-from mmstyle.recipe.resolve import Recipe, resolve
+from mmstyle.recipe.resolve import Recipe, option_type, resolve
 from mmstyle.registry import Catalog
 from mmstyle.studies.plan import split_values
 
@@ -45,7 +45,7 @@ class Choice:
         return self.values[trial.suggest_categorical(key, range(len(self.values)))]
 
     def for_optuna(self, value: Any) -> tuple[Any, Any]:
-        """Give a value as Optuna keeps it, with its distribution."""
+        """Return a value as Optuna keeps it, with its distribution."""
         from optuna.distributions import CategoricalDistribution
 
         return self.values.index(value), CategoricalDistribution(range(len(self.values)))
@@ -128,14 +128,11 @@ class Space:
         """Make a range one of real numbers unless its key takes whole ones alone, however its ends were typed."""
         if isinstance(axis, Choice):
             return axis
-        try:
-            self.resolve({key: float(axis.low)})
-        except UserError as error:
-            if f"expected a whole number, not {float(axis.low)}" in str(error):
-                if not (isinstance(axis.low, int) and isinstance(axis.high, int)):
-                    raise UserError(f"{OVER} {key}: takes whole numbers, so LOW and HIGH must be whole") from None
-                return axis
-        return Range(float(axis.low), float(axis.high), axis.log)
+        if option_type(tuple(key.split(".")), self.catalog) not in (int, int | None):
+            return Range(float(axis.low), float(axis.high), axis.log)
+        if not (isinstance(axis.low, int) and isinstance(axis.high, int)):
+            raise UserError(f"{OVER} {key}: takes whole numbers, so LOW and HIGH must be whole")
+        return axis
 
     def has_effect(self, key: str, point: Point) -> bool:
         """Say whether a key counts at this point. An option of a component does not if another one was drawn."""

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 LEVEL = 0.05  # the chance that a study of equal cells calls any of them different
 MIN_UNITS = 4  # speakers, or clips where those are unknown
-_ENOUGH_FREEDOM = 12  # a variance with fewer degrees of freedom borrows from the other cells'
+_ENOUGH_DEGREES = 12  # a variance with fewer degrees of freedom borrows from the other cells'
 
 
 @attrs.frozen
@@ -17,7 +17,7 @@ class Estimate:
 
     mean: float
     variance: float = 0.0
-    freedom: float = 0.0  # the degrees of freedom of `variance`
+    degrees_of_freedom: float = 0.0  # the degrees of freedom of `variance`
     reason: str = ""  # why there can be no verdict
 
 
@@ -53,7 +53,7 @@ def paired(cell: np.ndarray, reference: np.ndarray, units: Sequence[Hashable], e
     sizes, pair = np.bincount(index), [_pseudo_values(scores, index) for scores in (cell, reference)]
     variance = (pair[0].mean(0) - pair[1].mean(0)).var(ddof=1) / len(sizes)
     effective = sizes.sum() ** 2 / np.square(sizes).sum()  # Kish's count: unequal speakers tell less
-    doubt = variance**2 / max(1, effective - 1)  # Satterthwaite's sum: how unsure the variance itself is
+    satterthwaite = variance**2 / max(1, effective - 1)  # Satterthwaite's sum: how unsure the variance itself is
     for scores, values in zip((cell, reference), pair, strict=True):
         if (seeds := len(scores)) > 1:
             # The noise of one seed on one unit shows between units and between seeds, and must count once.
@@ -61,9 +61,11 @@ def paired(cell: np.ndarray, reference: np.ndarray, units: Sequence[Hashable], e
             counted = np.square(residual).sum() / ((seeds - 1) * (len(sizes) - 1)) / values.size
             between_seeds = max(0.0, scores.mean(1).var(ddof=1) / seeds - counted)
             variance += between_seeds
-            doubt += between_seeds**2 / (seeds - 1)
+            satterthwaite += between_seeds**2 / (seeds - 1)
     # Units that agree by chance would otherwise pass the seeds' many degrees of freedom for the whole variance's.
-    return Estimate(mean, float(variance), float(min(variance**2 / doubt, effective) if doubt else effective))
+    return Estimate(
+        mean, float(variance), float(min(variance**2 / satterthwaite, effective) if satterthwaite else effective)
+    )
 
 
 def _pseudo_values(scores: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -74,7 +76,7 @@ def _pseudo_values(scores: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def judge(estimates: Mapping[str, Estimate], comparisons: int | None = None) -> dict[str, Difference]:
-    """Give intervals that all hold together 95% of the time, by Bonferroni's correction.
+    """Return intervals that all hold together 95% of the time, by Bonferroni's correction.
 
     With a handful of speakers, one cell's variance is so unsure that a corrected interval would hide any difference.
     It then borrows degrees of freedom from the other cells', whose mean may raise it and never lowers it.
@@ -91,8 +93,10 @@ def judge(estimates: Mapping[str, Estimate], comparisons: int | None = None) -> 
             differences[name] = Difference(own.mean, reason=own.reason)
             continue
         # Sharing a reference, k differences correlate by 1/2, and their variances are worth 4k / (k + 3) of one.
-        freedom = max(own.freedom, min(_ENOUGH_FREEDOM, own.freedom * 4 * len(known) / (len(known) + 3)))
-        borrowed = (1 - own.freedom / freedom) * max(0.0, float(np.mean(known)) - own.variance)
-        half = float(stdtrit(freedom, quantile) * np.sqrt(own.variance + borrowed))
+        degrees_of_freedom = max(
+            own.degrees_of_freedom, min(_ENOUGH_DEGREES, own.degrees_of_freedom * 4 * len(known) / (len(known) + 3))
+        )
+        borrowed = (1 - own.degrees_of_freedom / degrees_of_freedom) * max(0.0, float(np.mean(known)) - own.variance)
+        half = float(stdtrit(degrees_of_freedom, quantile) * np.sqrt(own.variance + borrowed))
         differences[name] = Difference(own.mean, (own.mean - half, own.mean + half))
     return differences

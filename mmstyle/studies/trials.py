@@ -9,9 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from mmstyle._files import read_json, reading, write_csv
-from mmstyle.engine.folder import RunFolder, require_format
+from mmstyle import upgrade
+from mmstyle._files import reading, write_csv
 from mmstyle.recipe.files import show_value
+from mmstyle.records.folder import RunFolder
+from mmstyle.records.io import read_record
 from mmstyle.studies.comparison import Table
 from mmstyle.studies.job import History, failure_file, pruned_file
 from mmstyle.studies.space import Point
@@ -23,6 +25,29 @@ def best_so_far(history: History, monitor: str, higher_is_better: bool) -> list[
     """Give, for each epoch, the score that the run would have if it ended there."""
     scores = [line["valid"][monitor] for line in history]
     return (np.maximum if higher_is_better else np.minimum).accumulate(scores).tolist()
+
+
+@attrs.frozen
+class PlannedTrial:
+    point: Point
+    epochs: int  # of each of its runs
+
+
+@attrs.frozen(kw_only=True)
+class SearchManifest:
+    """search.json."""
+
+    title: str
+    over: dict[str, str]
+    runs: list[str]  # the folders of each trial's runs
+    monitor: str
+    higher_is_better: bool
+    stops_early: bool
+    settings: dict[str, str]
+    data: list[tuple[str, str | None]]  # the fingerprints of the data and the vectors file, for each checked recipe
+    sources: dict[str, str]  # a hash of each component's code
+    version: str  # of the mmstyle that began it
+    trials: list[PlannedTrial] = attrs.field(factory=list)
 
 
 @attrs.frozen
@@ -45,21 +70,20 @@ class Trial:
 class Trials:
     """All that search.json names. `manifest` is that file, for a search that is under way."""
 
-    def __init__(self, path: Path, manifest: dict[str, Any] | None = None) -> None:
-        self.path, self.manifest = path, manifest or read_json(path / MANIFEST)
-        require_format(self.manifest, path / MANIFEST)
+    def __init__(self, path: Path, manifest: SearchManifest | None = None) -> None:
+        self.path, self.manifest = path, manifest or read_record(path / MANIFEST, SearchManifest, upgrade.search)
         with reading(path / MANIFEST, "a search"):
-            self.title, self.over, self.runs = (self.manifest[key] for key in ("title", "over", "runs"))
-            self.monitor, self.higher_is_better = self.manifest["monitor"], self.manifest["higher_is_better"]
-            self.all = [self.read(number) for number in range(len(self.manifest["trials"]))]
+            self.title, self.over, self.runs = self.manifest.title, self.manifest.over, self.manifest.runs
+            self.monitor, self.higher_is_better = self.manifest.monitor, self.manifest.higher_is_better
+            self.all = [self.read(number) for number in range(len(self.manifest.trials))]
 
     def folder(self, number: int) -> Path:
         return self.path / f"trial-{number:03}"
 
     def read(self, number: int) -> Trial:
-        entry, runs = self.manifest["trials"][number], [RunFolder(self.folder(number) / name) for name in self.runs]
+        entry, runs = self.manifest.trials[number], [RunFolder(self.folder(number) / name) for name in self.runs]
         histories = [run.read_history() if run.history.exists() else [] for run in runs]
-        scores = [run.read_metrics()["valid"][self.monitor] for run in runs if run.finished]
+        scores = [run.read_metrics().valid[self.monitor] for run in runs if run.finished]
         notes = {
             status: file(run.path).read_text(encoding="utf-8").strip()
             for status, file in (("pruned", pruned_file), ("failed", failure_file))
@@ -68,9 +92,9 @@ class Trials:
         }
         status = "ok" if len(scores) == len(runs) else next(iter(notes), "unfinished")
         curve = best_so_far(histories[0], self.monitor, self.higher_is_better)
-        epochs, planned = sum(map(len, histories)), entry["epochs"] * len(runs)
+        epochs, planned = sum(map(len, histories)), entry.epochs * len(runs)
         seconds = sum(line["train_seconds"] for history in histories for line in history)
-        return Trial(number, entry["point"], status, scores, curve, epochs, planned, seconds, notes.get(status, ""))
+        return Trial(number, entry.point, status, scores, curve, epochs, planned, seconds, notes.get(status, ""))
 
     def having(self, status: str) -> list[Trial]:
         return [trial for trial in self.all if trial.status == status]
@@ -81,7 +105,7 @@ class Trials:
         return sorted(self.having("ok"), key=lambda trial: trial.score, reverse=self.higher_is_better)
 
     def rows(self) -> list[dict[str, Any]]:
-        """Give the rows of trials.csv. Only a trial that has finished all its runs has a score."""
+        """Return the rows of trials.csv. Only a trial that has finished all its runs has a score."""
         return [
             {
                 "trial": trial.number,
@@ -115,10 +139,10 @@ class Trials:
         counts = ", ".join(f"{len(found)} {word}" for status, word in words.items() if (found := self.having(status)))
         notes = [f"{len(self.all)} trials: {counts or 'none begun'}."]
         if self.runs[1:]:
-            notes.append(f"A score is the mean ± deviation of a trial's {len(self.runs)} runs.")
+            notes.append(f"A score is the mean ± standard deviation of a trial's {len(self.runs)} runs.")
         if saved := sum(trial.planned - trial.epochs for trial in self.having("pruned")):
             trained = sum(trial.epochs for trial in self.all)
-            bound = "at most " if self.manifest["stops_early"] else ""
+            bound = "at most " if self.manifest.stops_early else ""
             notes.append(
                 f"{trained:,} epochs were trained. Pruning saved {bound}{saved:,} more, "
                 f"{saved / (saved + trained):.0%} of the whole."

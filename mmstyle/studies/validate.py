@@ -1,20 +1,27 @@
 """Checking every cell of a study, with its data, before any of them trains."""
 
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from mmstyle.contracts.tasks import AnyTask
+from mmstyle.corpus.read import read
+from mmstyle.corpus.splits import with_all_splits
 from mmstyle.data import Corpus
-from mmstyle.engine.world import World, threads
+from mmstyle.devices import World, threads
 from mmstyle.errors import UserError, prefix_errors
-from mmstyle.pipeline.prepare import check_setting, prepare
-from mmstyle.pipeline.read import read
+from mmstyle.families.base import ConstantBaselines, Family
+from mmstyle.features.labels import labelled_for
+from mmstyle.pipeline import Prepared, check_setting, prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import Recipe, former_defaults, refuse_unselected, resolve
+from mmstyle.records.run import (
+    Inputs,
+)
 from mmstyle.registry import Catalog
-from mmstyle.studies.guesses import Guesses, guesses
 from mmstyle.studies.plan import Cell
 
 
@@ -22,16 +29,17 @@ from mmstyle.studies.plan import Cell
 class CheckedCell:
     cell: Cell
     recipe: Recipe  # as it will be saved
-    inputs: dict[str, Any]
+    inputs: Inputs
     notes: tuple[str, ...]
     text_only: bool
     monitor: tuple[str, bool]  # the metric that picks epochs, and whether higher is better
-    task: Any
+    task: AnyTask
+    family: Family
     folds: int  # how many runs make one seed, if the cell goes through all its folds; otherwise 0
     source: str  # the same for cells that read the same data in the same way
     speakers: dict[str, list[str | None]]  # of each scored split's clips
     ids: list[str]  # of all the clips
-    guesses: Guesses
+    constant: ConstantBaselines
 
 
 def as_begun(cells: list[Cell], study: Path, catalog: Catalog) -> list[Cell]:
@@ -60,7 +68,7 @@ def check_cells(cells: list[Cell], catalog: Catalog, world: World, share: int) -
     if not problems:
         refuse_unselected(recipes)
         opened: dict[str, tuple[Recipe, Corpus]] = {}
-        known: dict[str, Guesses] = {}
+        known: dict[str, ConstantBaselines] = {}
         for cell, recipe in zip(cells, recipes, strict=True):
             try:
                 if (source := _source(recipe)) not in opened:
@@ -78,23 +86,23 @@ def check_cells(cells: list[Cell], catalog: Catalog, world: World, share: int) -
 
 
 def _check_cell(
-    cell: Cell, recipe: Recipe, corpus: Corpus, source: str, world: World, known: dict[str, Guesses]
+    cell: Cell, recipe: Recipe, corpus: Corpus, source: str, world: World, known: dict[str, ConstantBaselines]
 ) -> CheckedCell:
-    """Build and try the model on one fold, and deal all the others."""
+    """Build and try the model on one fold, and split the data for all the others."""
     prepared = prepare(recipe, world, corpus)
     recipe, task = prepared.assembly.recipe, prepared.assembly.task
     folds = 0 if ("split", "fold") in cell.written.values else recipe.split.folds
     source = hashlib.sha256(ascii((source, recipe.use["task"])).encode()).hexdigest()[:12]
     if (key := repr((source, folds, recipe.split, recipe.config("task"), recipe.train.evaluate_test))) not in known:
         with prefix_errors(recipe.data.path):
-            known[key] = guesses(prepared, corpus, folds)
-    notes = prepared.notes
-    if folds:  # only one fold was tried, and notes on the data may hold for it alone
-        dealt = prepared.dealt.partition(":")[0].replace(f"fold 0 of {folds}", f"each of {folds} folds in turn")
-        general = prepared.assembly.notes
+            corpora = list(_folds(prepared, corpus, folds)) if folds else [prepared.corpus]
+            known[key] = prepared.family.constant_baselines(prepared.scorer, corpora)
+    notes = tuple(note.text for note in prepared.notes)
+    if folds and prepared.splitting:  # only one fold was tried, and notes on the data may hold for it alone
+        general, others = prepared.assembly.notes, [note for note in prepared.notes if note.kind != "splits"]
         notes = (
-            dealt,
-            *(note if note in general else f"in fold 0, {note}" for note in notes if note != prepared.dealt),
+            prepared.splitting.note(every_fold=True).text,
+            *(note.text if note in general else f"in fold 0, {note}" for note in others),
         )
     return CheckedCell(
         cell,
@@ -104,12 +112,22 @@ def _check_cell(
         prepared.assembly.text_only,
         (task.monitor, task.higher_is_better),
         task,
+        prepared.family,
         folds,
         source,
         {name: [e.speaker for e in split.examples] for name, split in prepared.splits.items() if name != "train"},
         [example.id for example in prepared.corpus.examples] if folds else [],
         known[key],
     )
+
+
+def _folds(prepared: Prepared, as_read: Corpus, folds: int) -> Iterator[Corpus]:
+    """Split each fold as its run will: before the clips whose recordings cannot be read are skipped."""
+    recipe, kept = prepared.assembly.recipe, {example.id for example in prepared.corpus.examples}
+    whole = labelled_for(recipe, as_read)
+    for fold in range(folds):
+        corpus = with_all_splits(whole, folds, fold, recipe.split.by)[0]
+        yield corpus.with_splits([example.split if example.id in kept else None for example in corpus.examples])
 
 
 def _source(recipe: Recipe) -> str:

@@ -12,9 +12,8 @@ from mmstyle._files import StrPath, as_list
 from mmstyle.contracts import MediaContext
 from mmstyle.data import BadMedia, Media
 from mmstyle.extraction.tools import checked_frames
-from mmstyle.kinds import required_members, trait
 from mmstyle.testing._recordings import RATE, hummed, write_wav
-from mmstyle.testing._subject import make_config, naming
+from mmstyle.testing._subject import make_config, naming, require_members
 
 _SLACK = 1.0  # seconds by which a frame may reach past its clip
 
@@ -30,15 +29,13 @@ def check_extractor(component: Any, files: StrPath | Sequence[StrPath] = (), **o
             if it takes sound, also silence, a twentieth of a second, and more than 30 seconds.
         options: for its `Config`.
     """
-    config, context = make_config(component, options), MediaContext(torch.device("cpu"))
+    config, context = make_config(component, "extractor", options), MediaContext(torch.device("cpu"))
     with naming(component), tempfile.TemporaryDirectory() as folder:
         extractor, fresh = component(config, context), component(config, context)
-        methods, lacking = required_members("extractor", extractor)
-        if lacking := [*lacking, *(name for name, _, method in methods if not callable(method))]:
-            raise AssertionError(f"it needs `{lacking[0]}`; see mmstyle.contracts.Extractor")
+        require_members(extractor, "extractor")
         if not (isinstance(extractor.fingerprint, str) and extractor.fingerprint == fresh.fingerprint):
             raise AssertionError("its `fingerprint` must be a string, and the same each time that it is built")
-        if (takes := trait(component, "takes")) not in (None, "sound", "pictures"):
+        if (takes := component.takes) not in (None, "sound", "pictures"):
             raise AssertionError(f'its `takes` is {takes!r}, but must be "sound", "pictures" or None')
 
         lengths = {} if files else _generated(Path(folder), takes)
@@ -55,7 +52,7 @@ def check_extractor(component: Any, files: StrPath | Sequence[StrPath] = (), **o
 
         again = [_extracted(fresh, clip) for clip in reversed(clips)]
         _require_same(results, again[::-1], "from call to call, or with the clip before: use eval mode, keep no state")
-        if batch := trait(extractor, "extract_batch"):
+        if batch := extractor.extract_batch:
             together = [checked_frames(pair, extractor.width) for pair in batch(clips)]
             _require_same(results, together, "in `extract_batch`: keep the padding out of every mean and attention")
         if len(results[0][0]):

@@ -5,22 +5,21 @@ from typing import Any
 from torch import Tensor, nn
 
 from mmstyle.contracts import BackboneContext, DataSpec, Fusion, FusionContext, NormSite, Stream
-from mmstyle.guards import require_shape, require_tap
-from mmstyle.kinds import trait
 from mmstyle.testing._subject import VOCABULARY, Inputs, Subject, make_config, make_inputs, naming
+from mmstyle.training.guards import require_shape, require_tap
 
 _DIM, _STYLE_DIM = 16, 6
 _MODALITIES = {"audio": 4, "vision": 3}  # stand-in data. Plugins' tests rely on these names
 
 
-def check_normalizer(component: type, **options: Any) -> None:
+def check_normalizer(component: Any, **options: Any) -> None:
     """Check a normalizer's shapes, padding, causality, gradients, dtypes, saving and loading.
 
     Args:
         component: the normalizer's class. It may refuse a causal site.
         options: for its `Config`.
     """
-    config = make_config(component, options)
+    config = make_config(component, "normalizer", options)
 
     def call(norm: Any, inputs: Inputs) -> Inputs:
         x, mask = inputs["text"]
@@ -32,8 +31,8 @@ def check_normalizer(component: type, **options: Any) -> None:
             if causal and _refuses(component, config, site):
                 return
             subject = Subject(lambda site=site: component(config, site), call, make_inputs(_DIM, style=_STYLE_DIM))  # type: ignore[misc]
-            styled = trait(subject.module, "needs_style")
-            if styled and not trait(component, "needs_style"):
+            styled = subject.module.needs_style
+            if styled and not component.needs_style:
                 raise AssertionError("set `needs_style = True` on the class: it is read before any instance exists")
             subject.check(["text", "style"] if styled else ["text"])
             if not styled and subject.reads("style"):
@@ -49,7 +48,7 @@ def check_backbone(component: type, **options: Any) -> None:
         component: the backbone's class. Causality is checked if one of its sites claims it.
         options: for its `Config`.
     """
-    config, sites = make_config(component, options), list[NormSite]()
+    config, sites = make_config(component, "backbone", options), list[NormSite]()
     data = DataSpec(0, VOCABULARY, {}, False, "number", ())
 
     def norm(site: NormSite) -> nn.Module:
@@ -77,8 +76,8 @@ def check_fusion(component: type[Fusion], **options: Any) -> None:
         component: the fusion's class. It is given the modalities `audio` and `vision`.
         options: for its `Config`.
     """
-    config = make_config(component, options)
-    pooled_dim = _DIM if trait(component, "reads_pooled") else 0
+    config = make_config(component, "fusion", options)
+    pooled_dim = _DIM if component.reads_pooled else 0
     context = FusionContext(DataSpec(_DIM, 0, _MODALITIES, False, "number", ()), _DIM, _DIM, pooled_dim)
 
     def call(fusion: Any, inputs: Inputs) -> Inputs:

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 
 from mmstyle._files import StrPath
+from mmstyle.corpus.read import read
 from mmstyle.data import Corpus, Source
 from mmstyle.discovery import discover
-from mmstyle.engine.folder import RunFolder
 from mmstyle.errors import UserError
 from mmstyle.hookspecs import hookimpl
 from mmstyle.kinds import KINDS
-from mmstyle.pipeline.read import read
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 from mmstyle.recipe.tables import AUTO
+from mmstyle.records.folder import RunFolder
 from mmstyle.runs.api import Run, load
 from mmstyle.runs.train import resume, run
 from mmstyle.testing._subject import Inputs, naming
@@ -53,7 +53,7 @@ def check_loop(component: type, recipe: StrPath = "quickstart", **options: Any) 
         if (weights, history) != _outcome(train("again", component, options)):
             raise AssertionError("one seed gave two results: draw random numbers from torch's default generator")
         with suppress(_Killed):
-            train("killed", _mortal(component), options)
+            train("killed", _killed_midway(component), options)
         resumed = resume(Path(folder, "killed"), device="cpu", plugins=[_plugin({"loop": component, "data": few})])
         if (weights, history) != _outcome(resumed):
             raise AssertionError(
@@ -159,7 +159,7 @@ def _few_clips(recipe: StrPath) -> Any:
     return Few
 
 
-def _mortal(loop: Any) -> type:
+def _killed_midway(loop: Any) -> type:
     """Make a subclass of a loop whose run ends without warning, as if its process were killed."""
     taken = iter(range(_KILLED_AFTER))
 

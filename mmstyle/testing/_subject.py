@@ -9,10 +9,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from mmstyle.components import ContractError
 from mmstyle.contracts import Stream
 from mmstyle.errors import TrainingError, UserError
-from mmstyle.guards import Breach
-from mmstyle.kinds import has_config
+from mmstyle.kinds import KINDS, add_defaults, has_config, missing_member
 from mmstyle.recipe.options import structure
 
 VOCABULARY = 12
@@ -149,17 +149,18 @@ def naming(component: type) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             yield
-    except (AssertionError, Breach, UserError, TrainingError) as error:
+    except (AssertionError, ContractError, UserError, TrainingError) as error:
         raise AssertionError(f"{component.__name__}: {error}") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise AssertionError(f"{component.__name__}: does not follow mmstyle.contracts: it raised {cause}") from error
 
 
-def make_config(component: Any, options: Inputs) -> Any:
+def make_config(component: Any, kind: str, options: Inputs) -> Any:
     with naming(component):
         if not has_config(component):
             raise AssertionError("it needs a nested `Config` class, decorated with @attrs.frozen")
+        add_defaults(component, KINDS[kind].base_of(component))
         config, problems = structure(options, component.Config)
         if problems:
             raise AssertionError("; ".join(f"{key}: {problem}" for key, problem in problems))
@@ -208,3 +209,8 @@ def _require_finite(outputs: dict[str, Tensor], advice: str) -> None:
     for name, x in outputs.items():
         if not x.isfinite().all():
             raise AssertionError(f"its {name} is not finite {advice}")
+
+
+def require_members(built: object, kind: str) -> None:
+    if fault := missing_member(built, KINDS[kind].base_of(type(built))):
+        raise AssertionError(f"it {fault}")

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from mmstyle.contracts import DataSpec, Rewrites
-from mmstyle.guards import require_shape
-from mmstyle.kinds import required_members, rewrites, trait
-from mmstyle.testing._subject import make_config, naming
+from mmstyle.families.select import family_of
+from mmstyle.testing._subject import make_config, naming, require_members
+from mmstyle.training.guards import require_shape
 
 _CLIPS, _NAMES = 24, ("a", "b", "c")
 
@@ -20,21 +20,17 @@ def check_task(component: Any, **options: Any) -> None:
         component: the task's class. It may judge predictions or rewrites.
         options: for its `Config`.
     """
-    config, kind = make_config(component, options), trait(component, "label_kind")
+    config, kind = make_config(component, "task", options), component.label_kind
     with naming(component):
         if kind not in ("number", "numbers", "class", "multilabel"):
             raise AssertionError('its class needs a `label_kind`: "number", "numbers", "class" or "multilabel"')
         task = component(config, DataSpec(0, 16, {}, False, kind, () if kind == "number" else _NAMES))
-        methods, missing = required_members("task", task)
-        if lacking := [*(name for name, _, method in methods if method is None), *missing]:
-            raise AssertionError(f"it needs `{lacking[0]}`; see mmstyle.contracts")
-        if rewrites(component):
-            _check_rewriting(task)
-        else:
-            _check_predicting(task, _labels(kind, trait(task, "label_range")))
-        if trait(component, "several_targets"):
+        require_members(task, "task")
+        check = {"prediction": _check_predicting, "rewriting": _check_rewriting}[family_of(component).name]
+        check(task, _labels(kind, task.label_range))
+        if component.several_targets:
             task = component(config, DataSpec(0, 16, {}, False, "numbers", _NAMES))
-            _check_predicting(task, _labels("numbers", trait(task, "label_range")))
+            check(task, _labels("numbers", task.label_range))
 
 
 def _labels(kind: str, limits: tuple[float, float] | None) -> np.ndarray:
@@ -52,10 +48,10 @@ def _check_predicting(task: Any, labels: np.ndarray) -> None:
     loss = require_shape("loss", task.loss(outputs, targets), (_CLIPS,))
     if not (loss.requires_grad and loss.isfinite().all()):
         raise AssertionError("its loss must be finite, and have a gradient: look for `.detach()` and numpy")
-    if not (trait(task, "batch_losses") or torch.allclose(task.loss(outputs[:2], targets[:2]), loss[:2], atol=1e-5)):
+    if not (task.batch_losses or torch.allclose(task.loss(outputs[:2], targets[:2]), loss[:2], atol=1e-5)):
         raise AssertionError("a clip's loss changes with the other clips. If that is meant, set `batch_losses = True`")
     values = outputs.detach().numpy()
-    if calibrate := trait(task, "calibrate"):
+    if calibrate := task.calibrate:
         require_shape("calibrate", torch.tensor(np.array(calibrate(values, labels))), (2, task.outputs))
     _require_mean(task, task.metrics(values, labels), task.scores(values, labels))
     columns = task.columns(values)
@@ -66,8 +62,7 @@ def _check_predicting(task: Any, labels: np.ndarray) -> None:
     _require_mean(task, task.metrics(constant, labels), task.scores(constant, labels))
 
 
-def _check_rewriting(task: Any) -> None:
-    styles = np.arange(_CLIPS) % len(_NAMES)
+def _check_rewriting(task: Any, styles: np.ndarray) -> None:
     sources = [f"the soup was {('bad', 'fair', 'good')[style]} on day {row} ." for row, style in enumerate(styles)]
     task.fit(sources, styles)
     judged = Rewrites(sources, [*sources[1:], sources[0]], (styles + 1) % len(_NAMES), [()] * _CLIPS)

@@ -17,10 +17,10 @@ import numpy as np
 
 from helpers.corpora import by_split, make_clips, mmsa_content, mult_content
 from mmstyle import UserError
+from mmstyle.corpus.read import read
 from mmstyle.data import split_named
 from mmstyle.discovery import discover
-from mmstyle.encoding.vectors import read_vectors
-from mmstyle.pipeline.read import read
+from mmstyle.features.vectors import read_vectors
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 

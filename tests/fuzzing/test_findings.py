@@ -12,7 +12,7 @@ import mmstyle
 from fuzzing import targets
 from helpers import dump, make_clips, mmsa_content, mult_content
 from mmstyle import UserError
-from mmstyle.data.pickles import load_pickle
+from mmstyle.corpus.pickles import load_pickle
 
 SEEDS = targets.seeds()
 

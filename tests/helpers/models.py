@@ -2,16 +2,19 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 
 from mmstyle.contracts import Batch, DataSpec, Stream
+from mmstyle.data import Example
+from mmstyle.devices import World
 from mmstyle.discovery import discover
-from mmstyle.engine.trainer import Trainer
-from mmstyle.engine.world import World
-from mmstyle.guards import construct
-from mmstyle.pipeline.build import build as build_model
+from mmstyle.features.batches import Clips, Split
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
+from mmstyle.training.build import build as build_model
+from mmstyle.training.guards import build_loop
+from mmstyle.training.trainer import Trainer
 
 CATALOG = discover()
 NAMES = {kind: [entry.name for entry in CATALOG[kind]] for kind in ("normalizer", "backbone", "fusion")}
@@ -40,8 +43,19 @@ def make_batch(widths=WIDTHS, padding=0, rows=slice(None)):
     return Batch(streams.pop("text"), streams, torch.tensor([1.0, -2.0, 0.5, 3.0])[rows])
 
 
+def split_of(texts):
+    return Split([Example(id=str(row)) for row in range(len(texts))], Clips(list(texts), None, {}))
+
+
 def stepper(assembly):
     recipe = assembly.recipe
-    loop = partial(construct, recipe, "loop")
-    trainer = Trainer(assembly.model, assembly.task, loop, recipe.train, World(torch.device("cpu")), [None] * 4)
+    loop = partial(build_loop, recipe)
+    trainer = Trainer(
+        assembly.model,
+        assembly.task,
+        loop,
+        recipe.train,
+        World(torch.device("cpu")),
+        split_of([np.ones(1, np.int64)] * 4),
+    )
     return lambda batch: trainer.take_step([(batch, torch.full((4,), 0.25))])

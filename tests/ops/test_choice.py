@@ -10,9 +10,9 @@ from torch.utils.checkpoint import checkpoint
 
 import mmstyle
 from helpers import interrupted
-from mmstyle.engine.folder import RunFolder
 from mmstyle.ops import choice, dispatch, sadlan
 from mmstyle.ops.reference import sadlan_torch
+from mmstyle.records.folder import RunFolder
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="triton is not installed")
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

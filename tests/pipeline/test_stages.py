@@ -42,7 +42,7 @@ def test_a_corpus_without_text_is_learned_by_every_fusion_that_reads_the_rest(fu
     settings = {"use.fusion": fusion, "use.task": "classification", "train.epochs": 8, "train.lr": 0.005}
     run = train(wordless(), settings | ({"fusion.crossmodal.layers": 1} if fusion == "crossmodal" else {}))
     assert run.metrics["test"]["accuracy"] == 1
-    assert "no clip has text" in json.loads((run.path / "run.json").read_text())["notes"][-1]
+    assert "no clip has text" in json.loads((run.path / "run.json").read_text())["notes"][-1]["text"]
     assert [row["prediction"] for row in run.predict("d.npz")][-2:] == ["low", "high"]
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mmstyle
 from helpers import NO_JUDGES, write_lines
-from mmstyle.encoding import sentences
+from mmstyle.features import sentences
 from mmstyle_plugins.models.bart.filling import Choices, fill
 
 STYLES = {"cold": "bad", "mild": "fine", "warm": "good"}

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import attrs
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -10,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers.models import NAMES, WIDTHS, build, make_batch, stepper
 from mmstyle import UserError
 from mmstyle.contracts import DataSpec, FusionContext, Stream
-from mmstyle.engine.weights import load_weights, save_weights
+from mmstyle.training.weights import load_weights, save_weights
 from mmstyle_plugins.fusion._parts import limited_shift
 from mmstyle_plugins.fusion.lowrank import LowRank
 from mmstyle_plugins.fusion.tensor import TensorFusion
@@ -60,7 +61,7 @@ def test_each_pooling(pool):
 def test_each_modality_is_read_at_test_time_but_by_none_and_mctn(fusion):
     model, batch, outputs = exercise({"use.fusion": fusion})
     for name, stream in batch.others.items():
-        changed = batch._replace(others=batch.others | {name: Stream(-stream.values, stream.mask)})
+        changed = attrs.evolve(batch, others=batch.others | {name: Stream(-stream.values, stream.mask)})
         with torch.no_grad():
             assert torch.equal(model(changed).values, outputs) == (fusion in ("none", "mctn"))
 

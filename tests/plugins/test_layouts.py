@@ -22,11 +22,11 @@ from helpers import (
     write_npz,
 )
 from mmstyle import UserError, inspect_data
+from mmstyle.corpus.label_sets import as_sets
+from mmstyle.corpus.read import read
 from mmstyle.data import Corpus, Example, Source
-from mmstyle.data.label_sets import as_sets
 from mmstyle.discovery import discover
-from mmstyle.pipeline.read import read
-from mmstyle.pipeline.select import select
+from mmstyle.families.select import select
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 from mmstyle.runs.load import LoadedModel
@@ -213,10 +213,12 @@ def test_mmsas_zero_rows_at_cls_and_sep_are_no_frames(stored):
 
 def test_a_run_from_before_that_keeps_the_rows_and_its_predictions():
     path = dump("d.pkl", mmsa_content(make_clips()))
-    run = train(path, {"data.mmsa.special_steps": True})
-    assert corpus_of(path, {"data.mmsa.special_steps": True}).fingerprint.startswith("2cb66e55ba3ad9a5")  # as it was
+    run = train(path, {"data.legacy": ["mmsa_special_steps"]})
+    assert corpus_of(path, {"data.legacy": ["mmsa_special_steps"]}).fingerprint.startswith(
+        "2cb66e55ba3ad9a5"
+    )  # as it was
     recipe = run.path / "recipe.toml"
-    before, removed = re.subn(r"\[data.mmsa\]\nspecial_steps = true\n", "", recipe.read_text())
+    before, removed = re.subn(r"legacy = \[[^]]*\]\n", "", recipe.read_text())
     recipe.write_text(before)
     saved = [float(row["prediction"]) for row in read_csv(run.path / "predictions/test.csv")]
     assert removed == 1

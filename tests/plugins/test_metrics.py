@@ -10,8 +10,8 @@ from scipy.stats import pearsonr
 from sklearn import metrics as sk
 
 from mmstyle.contracts import DataSpec
-from mmstyle.families.monitor import clip_scores
 from mmstyle.testing import check_task
+from mmstyle.training.monitor import clip_scores
 from mmstyle_plugins.tasks.classification import Classification
 from mmstyle_plugins.tasks.multilabel import Multilabel
 from mmstyle_plugins.tasks.regression import Regression

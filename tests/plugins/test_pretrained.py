@@ -27,8 +27,8 @@ from helpers.models import build, make_batch, stepper
 from mmstyle import UserError
 from mmstyle.contracts import Stream
 from mmstyle.data import Corpus, Example
-from mmstyle.encoding import text
-from mmstyle.encoding.features import Features
+from mmstyle.features import text
+from mmstyle.features.fitted import Features
 from mmstyle.recipe.tables import DataConfig
 from mmstyle_plugins.backbones._pieces import Pieces
 from mmstyle_plugins.backbones.pretrained import Pretrained
@@ -155,7 +155,7 @@ def test_only_trained_weights_are_saved_and_another_base_is_refused():
     run = train(data, {"backbone.pretrained.name": "base"}, recipe="bert_adapter_sadlan_mosi")
     saved = safetensors.torch.load_file(run.path / "model.safetensors")
     assert sum(tensor.numel() for tensor in saved.values()) == run.metrics["parameters"]["trainable"]
-    assert json.loads((run.path / "run.json").read_text())["base"]["name"] == name
+    assert json.loads((run.path / "run.json").read_text())["bases"]["backbone"]["name"] == name
     assert mmstyle.evaluate(run.path, device="cpu")["test"] == run.metrics["test"]
     tiny_pretrained("base", seed=1)
     with pytest.raises(UserError, match="fingerprint of its weights has changed"):

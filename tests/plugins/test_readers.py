@@ -30,8 +30,8 @@ from helpers import (
 )
 from mmstyle import UserError, inspect_data
 from mmstyle.data import Source
-from mmstyle.encoding.scaler import Scaler
-from mmstyle.encoding.vectors import read_vectors
+from mmstyle.features.scaler import Scaler
+from mmstyle.features.vectors import read_vectors
 
 
 def write_mag(path, clips):

@@ -12,7 +12,7 @@ import mmstyle
 from helpers import RESUMABLE, make_clips, outcome, train, write_npz
 from helpers.models import WIDTHS, build, make_batch
 from mmstyle import UserError
-from mmstyle.contracts import DataSpec, FusionContext, Stream, TrainingBatch
+from mmstyle.contracts import DataSpec, FusionContext, Stream
 from mmstyle.recipe import TrainConfig
 from mmstyle_plugins.fusion.crossmodal import Crossmodal, _Directed
 from mmstyle_plugins.fusion.misa import MISA
@@ -58,12 +58,12 @@ def test_self_mms_labels_and_losses_are_the_papers():
         optimizer=list,
         update=lambda *_: None,
     )
-    loop, rng, batch = SelfMM(SelfMM.Config(), context), np.random.default_rng(0), TrainingBatch(*make_batch())
+    loop, rng, batch = SelfMM(SelfMM.Config(), context), np.random.default_rng(0), make_batch()
     y, before = batch.label.double().numpy(), rng.normal(0, 0.2, (4, 3))
     old_fused, old_unimodal, fused, unimodal = (rng.random(shape) for shape in [(4, 5), (4, 3, 2)] * 2)
     loop.labels, loop.offsets, loop.fused, loop.unimodal = map(torch.tensor, (y, before, old_fused, old_unimodal))
-    loop.epoch, batch.rows = 3, torch.arange(4)
-    loop._move_labels(batch.rows, torch.tensor(fused), torch.tensor(unimodal))
+    loop.epoch = 3
+    loop._move_labels(torch.arange(4), torch.tensor(fused), torch.tensor(unimodal))
 
     def alpha(x, features, labels):
         positive, negative = (math.dist(x, features[side].mean(0)) for side in (labels > 0, labels < 0))

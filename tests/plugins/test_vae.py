@@ -13,15 +13,16 @@ from torch.distributions import Categorical, Normal, kl_divergence
 
 import mmstyle
 from helpers import history, outcome, train
+from helpers.models import split_of
 from mmstyle import Stopped, UserError
 from mmstyle.contracts import FIRST_WORD, Batch, DataSpec, Stream
+from mmstyle.devices import World
 from mmstyle.discovery import discover
-from mmstyle.engine.trainer import Trainer
-from mmstyle.engine.world import World
-from mmstyle.guards import construct
-from mmstyle.pipeline.build import build as build_model
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
+from mmstyle.training.build import build as build_model
+from mmstyle.training.guards import build_loop
+from mmstyle.training.trainer import Trainer
 from mmstyle_plugins.loops.adversarial import Adversarial
 from mmstyle_plugins.models.vae.beam import beam_search
 from mmstyle_plugins.models.vae.markers import Markers, with_gaps
@@ -40,8 +41,10 @@ def build(settings):
     assembly = build_model(recipe, DataSpec(0, V, {}, False, "class", ("a", "b", "c")))
     for parameter in assembly.model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
-    loop = partial(construct, recipe, "loop")
-    return assembly.model, Trainer(assembly.model, assembly.task, loop, recipe.train, World(torch.device("cpu")), IDS)
+    loop = partial(build_loop, recipe)
+    return assembly.model, Trainer(
+        assembly.model, assembly.task, loop, recipe.train, World(torch.device("cpu")), split_of(IDS)
+    )
 
 
 def changed_by(model, update):

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.media import chord, cut, grey, write_media
-from mmstyle.data import BadMedia, Media, cut_at_pauses, decoding
-from mmstyle.data.decoding import probe
+from mmstyle.data import BadMedia, Media, cut_at_pauses
+from mmstyle.media import decoding
+from mmstyle.media.decoding import probe
 
 FORMATS = [
     ("wav", "pcm_s16le", {}),

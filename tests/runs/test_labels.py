@@ -14,17 +14,17 @@ from sklearn.metrics import balanced_accuracy_score
 import mmstyle
 from helpers import dump, history, interrupted, make_clips, mult_content, read_csv, train, write_npz
 from mmstyle import UserError
+from mmstyle.components import construct
 from mmstyle.contracts import DataSpec
+from mmstyle.contracts.tasks import AnyTask
 from mmstyle.data import Corpus, Example
 from mmstyle.discovery import discover
-from mmstyle.encoding.labels import encode_labels, with_label_statistics
-from mmstyle.engine.folder import RunFolder
-from mmstyle.guards import construct
-from mmstyle.pipeline.select import select
+from mmstyle.families.select import select
+from mmstyle.features.labels import encode_labels, with_label_statistics
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
+from mmstyle.records.folder import RunFolder
 from mmstyle.reports.predictions import outputs
-from mmstyle.runs.record import RunRecord
 
 CATALOG = discover(())
 SPLITS = ("train", "train", "valid", "test")
@@ -116,7 +116,7 @@ def test_random_predictions_never_score_far_above_chance(scale, form, named, spr
     selection = selected(labels, **options)
     corpus = selection.corpus
     spec = DataSpec(0, 0, {}, False, corpus.label_kind, corpus.label_names)
-    task = construct(selection.recipe, "task", with_label_statistics(spec, corpus, selection.rows["train"]))
+    task = construct(selection.recipe, AnyTask, with_label_statistics(spec, corpus, selection.rows["train"]))
     noise = rng.normal(size=(count, task.outputs)) * spread
     # Numbers are guessed around the middle of the scale, as a model that has learned nothing else would.
     outputs = np.mean(scale) + noise * np.ptp(scale) / 4 if task.label_kind == "number" else noise
@@ -169,7 +169,7 @@ def test_moseis_emotions_are_present_when_over_zero(tiny_bert):
     assert "acc7" in train(data, QUICK).metrics["test"]
     folder = train(data, QUICK | {"use.task": "multilabel"}).path
     rows = read_csv(folder / "predictions/test.csv")
-    counted = outputs(RunRecord.read(RunFolder(folder)), "test").table.rows[0]
+    counted = outputs(RunFolder(folder).read_finished(), "test").table.rows[0]
     assert counted[:3] == ["happy", "5", str(sum("happy" in row["prediction"] for row in rows))]
     assert [row["label"] for row in rows[:2]] == ["happy+fear", "sad"]
 

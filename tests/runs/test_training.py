@@ -28,9 +28,9 @@ from helpers import (
     write_npz,
 )
 from mmstyle import TrainingError, UserError
-from mmstyle.engine.loader import epoch_batches
-from mmstyle.engine.update import schedule
 from mmstyle.recipe import TrainConfig, files
+from mmstyle.training.loader import epoch_batches
+from mmstyle.training.update import schedule
 
 
 def test_the_quickstart_needs_both_words_and_style(cli):
@@ -51,7 +51,7 @@ def test_the_run_folder_holds_the_best_epoch_and_predicts_from_anywhere(tmp_path
     maes = [line["valid"]["mae"] for line in history(run.path)]
     assert run.metrics["best_epoch"] == np.argmin(maes) + 1 != len(maes)
     assert run.metrics["valid"]["mae"] == min(maes)
-    assert json.loads((run.path / "run.json").read_text())["format"] == 1
+    assert json.loads((run.path / "run.json").read_text())["format"] == 2
     assert not (run.path / "checkpoint.pt").exists()
 
     moved = shutil.move(run.path, tmp_path / "moved")
@@ -179,10 +179,10 @@ def test_a_truncated_file_in_the_run_is_named(name, cli):
 
 def test_a_newer_format_is_refused(cli):
     Path("run").mkdir()
-    Path("run/run.json").write_text('{"format": 2}')
+    Path("run/run.json").write_text('{"format": 3}')
     for name in ("eval", "resume", "report"):
         status, _, stderr = cli(name, "run")
-        assert (status, "run.json: has format 2, newer" in stderr) == (2, True)
+        assert (status, "run.json: has format 3, newer" in stderr) == (2, True)
 
 
 def test_nothing_is_overwritten():

@@ -16,7 +16,7 @@ from helpers import read_csv, train, write_lines
 from mmstyle import UserError
 from mmstyle.contracts import FIRST_WORD, DataSpec, Rewrites
 from mmstyle.data import Source
-from mmstyle.encoding import sentences
+from mmstyle.features import sentences
 from mmstyle_plugins.data.lines import Lines
 from mmstyle_plugins.tasks._judges import LanguageModel, canonical
 from mmstyle_plugins.tasks.transfer import Transfer

@@ -20,7 +20,7 @@ from helpers.models import NAMES, WIDTHS, build, make_batch
 from mmstyle import UserError
 from mmstyle.contracts import DataSpec
 from mmstyle.data import Example
-from mmstyle.encoding.words import cut
+from mmstyle.features.words import cut
 from mmstyle.serving.graph import Flat, write_graph
 from mmstyle.serving.inputs import PATTERNS
 from mmstyle_plugins.models.predictor import _POOLS

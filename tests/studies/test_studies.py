@@ -65,7 +65,7 @@ def test_a_grid_gives_the_runs_that_run_gives_and_repeats_none():
     assert linear["cell"] == "linear baseline"
     fitted = mmstyle.load(next(study.path.glob("baseline-*/seed-0")))
     assert (linear["test mae"], type(fitted.model).__name__) == (f"{fitted.metrics['test']['mae']:.3f}", "Linear")
-    assert f"torch {torch.__version__}" in (study.path / "table.md").read_text(encoding="utf-8")
+    assert f"torch {torch.__version__.partition('+')[0]}" in (study.path / "table.md").read_text(encoding="utf-8")
 
     results = Results(study.path)  # the rank follows validation, whatever test says
     for cell, valid, test in zip(results.cells, (0.1, 0.2), (0.9, 0.0), strict=True):

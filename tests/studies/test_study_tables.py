@@ -187,4 +187,4 @@ def test_a_format_1_study_has_no_verdict_until_it_learns_its_speakers():
     study = mmstyle.ablate("tiny.toml", vary=["use.fusion=none,style"], seeds=2, out="study", device="cpu")
     assert "before speakers were recorded" not in " ".join(study.table.notes)
     assert "linear baseline" in table(study)
-    assert json.loads(Path("study/study.json").read_text())["format"] == 1
+    assert json.loads(Path("study/study.json").read_text())["format"] == 2

@@ -34,7 +34,7 @@ def test_copies_of_a_speakers_clips_add_no_certainty():
     cell, reference = np.random.default_rng(0).normal(size=(2, 3, 8))
     once = paired(cell, reference, range(8))
     often = paired(np.tile(cell, 50), np.tile(reference, 50), [*range(8)] * 50)
-    assert (often.variance, often.freedom) == pytest.approx((once.variance, once.freedom))
+    assert (often.variance, often.degrees_of_freedom) == pytest.approx((once.variance, once.degrees_of_freedom))
 
 
 def test_unequal_speakers_get_the_jackknifes_variance():

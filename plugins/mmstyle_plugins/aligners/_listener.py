@@ -36,19 +36,19 @@ class Listener:
         self.cache_key = "cache" if "cache" in inspect.signature(model.model.forward).parameters else "past_key_values"
 
     def bands(self, wave: np.ndarray, padded: bool) -> Tensor:
-        """Give the [1, bands, frames] input of the encoder."""
+        """Return the [1, bands, frames] input of the encoder."""
         wave = np.pad(wave, (0, max(0, round(self.longest * RATE if padded else RATE / 10) - len(wave))))
         features = self.spectrogram(wave, sampling_rate=RATE, padding="longest", return_tensors="pt")
         return features.input_features.to(self.device)
 
     def decoder(self, states: Tensor, tokens: list[int], cache: Any = None) -> Tensor:
-        """Give the scores of the token that follows `tokens`, which the `cache` then holds too."""
+        """Return the scores of the token that follows `tokens`, which the `cache` then holds too."""
         ids = torch.tensor([tokens], device=self.device)
         kept = {self.cache_key: cache, "use_cache": cache is not None}
         return self.model.proj_out(self.model.model(encoder_outputs=(states,), decoder_input_ids=ids, **kept)[0][0, -1])
 
     def prompt(self, states: Tensor) -> tuple[list[int], float]:
-        """Give the tokens that begin a transcript, and the probability that there is no speech to transcribe."""
+        """Return the tokens that begin a transcript, and the probability that there is no speech to transcribe."""
         start, plain = self.settings.decoder_start_token_id, self.settings.no_timestamps_token_id
         chances = self.decoder(states, [start]).softmax(0).cpu()
         no_speech = float(chances[plain - 1])  # its token has had several names, but always this place
@@ -59,7 +59,7 @@ class Listener:
 
     @torch.inference_mode()
     def transcribe(self, wave: np.ndarray) -> list[str]:
-        """Give the words of up to 30 seconds of sound, by greedy search; none if nobody speaks."""
+        """Return the words of up to 30 seconds of sound, by greedy search; none if nobody speaks."""
         if np.abs(wave).max() < _SILENT:
             return []
         states = self.model.model.encoder(self.bands(wave, padded=True)).last_hidden_state  # unpadded, it babbles

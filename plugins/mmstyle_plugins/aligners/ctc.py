@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from mmstyle import hub
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Aligner, MediaContext
 from mmstyle.data import Media, cut_at_pauses
 from mmstyle.recipe import option
 from mmstyle_plugins.aligners._listener import RATE, Listener
@@ -25,7 +25,7 @@ _ANY = -1  # the column of a letter that the model lacks
 _FITS = 0.45  # the mean probability of its letters, under which a transcript is probably another clip's
 
 
-class CTC:
+class CTC(Aligner):
     """Word times from wav2vec2's letters. English, unless you name a model of another language."""
 
     mismatch = False
@@ -75,7 +75,7 @@ class CTC:
         return words, widened(times, self.config.widen, seconds)
 
     def _scores(self, wave: np.ndarray) -> np.ndarray:
-        """Give the log-probability of each token in each frame, as [T, tokens]."""
+        """Return the log-probability of each token in each frame, as [T, tokens]."""
         wave = np.pad(wave, (0, max(0, RATE // 10 - len(wave))))
         values = self.inputs(wave, sampling_rate=RATE, return_tensors="pt").input_values.to(self.device)
         return self.model(values).logits[0].log_softmax(1).cpu().numpy()

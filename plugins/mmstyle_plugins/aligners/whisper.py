@@ -14,7 +14,7 @@ from einops import rearrange
 from torch import Tensor
 
 from mmstyle import hub
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Aligner, MediaContext
 from mmstyle.data import Media, cut_at_pauses
 from mmstyle_plugins.aligners._listener import RATE, Listener
 
@@ -22,7 +22,7 @@ _STEP = 0.02  # seconds from one state to the next
 _EARLY = 0.09  # seconds by which the attention runs ahead of the sound
 
 
-class Whisper:
+class Whisper(Aligner):
     """Word times from Whisper's attention. Any language, and less exact."""
 
     @attrs.frozen

@@ -38,7 +38,7 @@ NAMES = dict.fromkeys(("bert", *_ROBERTAS, "electra"), _BERT) | {"distilbert": _
 
 
 def first_position(config: Any) -> int:
-    """Give the first row of the position table that is used. RoBERTa counts from just past the padding id."""
+    """Return the first row of the position table that is used. RoBERTa counts from just past the padding id."""
     return config.pad_token_id + 1 if config.model_type in _ROBERTAS else 0
 
 

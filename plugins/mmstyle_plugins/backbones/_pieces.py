@@ -9,9 +9,10 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from loguru import logger
 
 from mmstyle import hub
+from mmstyle.contracts import Tokenizer
+from mmstyle.data import Note, warn
 from mmstyle_plugins.backbones._bert import first_position
 from mmstyle_plugins.backbones._checkpoint import KEY
 from mmstyle_plugins.backbones._families import read_config
@@ -19,7 +20,7 @@ from mmstyle_plugins.backbones._families import read_config
 _Clip = tuple[Sequence[int], np.ndarray, bool]  # the ids, the word of each or -1, and whether it was truncated
 
 
-class Pieces:
+class Pieces(Tokenizer):
     def __init__(self, name: str, max_pieces: int, lowercase: bool) -> None:
         self.name, config = name, read_config(name)
         with hub.loading(name, KEY):
@@ -35,18 +36,18 @@ class Pieces:
         # Either way the tokenizer gets whole sentences, as the model met them in pretraining.
         encoded = list(self._by_offsets(clips) if self.tokenizer.is_fast else self._by_matching(clips))
         if truncated := sum(cut for _, _, cut in encoded):
-            logger.warning(f"{truncated:,} of {len(clips):,} clips were truncated to {self.limit} word pieces")
+            warn(Note("truncated", f"{truncated:,} of {len(clips):,} clips were truncated to {self.limit} word pieces"))
         return [(np.array(ids, np.int64), owners) for ids, owners, _ in encoded]
 
     def spelling(self, number: int) -> str | None:
-        """Give a piece's text. A byte-level vocabulary has no unknown piece, and spells what it never saw in bytes."""
+        """Return a piece's text. A byte-level vocabulary has no unknown piece, and spells new text in bytes."""
         if number in self.special:
             return None if number == self.tokenizer.unk_token_id else ""
         text = self.tokenizer.decode([number], clean_up_tokenization_spaces=False)
         return None if "\N{REPLACEMENT CHARACTER}" in text else text
 
     def describe(self) -> tuple[dict[str, Any], str | None]:
-        """Give an export its facts, and a fast tokenizer as the file that the tokenizers library reads."""
+        """Return an export its facts, and a fast tokenizer as the file that the tokenizers library reads."""
         vocabulary = self.tokenizer.convert_ids_to_tokens(list(range(len(self.tokenizer))))
         facts = {"name": self.name, "lowercase": self.lowercase, "max_pieces": self.limit, "vocabulary": vocabulary}
         if not self.tokenizer.is_fast:

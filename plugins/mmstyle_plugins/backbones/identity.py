@@ -1,13 +1,13 @@
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import BackboneContext, Stream
+from mmstyle.contracts import Backbone, BackboneContext, Stream
 from mmstyle.nn import Dropout
 from mmstyle.recipe import option
 from mmstyle_plugins.backbones._words import WordVectors
 
 
-class Identity(nn.Module):
+class Identity(Backbone, nn.Module):
     """The word vectors themselves, for fusions that bring their own text encoder."""
 
     @attrs.frozen

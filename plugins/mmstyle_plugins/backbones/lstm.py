@@ -1,13 +1,13 @@
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import BackboneContext, Stream
+from mmstyle.contracts import Backbone, BackboneContext, Stream
 from mmstyle.nn import Dropout, Recurrent
 from mmstyle.recipe import option
 from mmstyle_plugins.backbones._words import WordVectors
 
 
-class LSTM(nn.Module):
+class LSTM(Backbone, nn.Module):
     """Stacked forward LSTMs over the word vectors. It has no norms, so it takes no style."""
 
     @attrs.frozen

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from mmstyle.contracts import BackboneContext, BaseNorm, NormSite, PretrainedBase, Stream, Tokenizer
+from mmstyle.contracts import Backbone, BackboneContext, BaseNorm, NormSite, PretrainedBase, Stream, Tokenizer
 from mmstyle.hub import folder_or_name
 from mmstyle.nn import Dropout, attention_bias
 from mmstyle.recipe import execution_option, option
@@ -25,7 +25,7 @@ from mmstyle_plugins.backbones._families import load_checkpoint
 from mmstyle_plugins.backbones._pieces import Pieces
 
 
-class Pretrained(nn.Module):
+class Pretrained(Backbone, nn.Module):
     """A pretrained encoder, with the recipe's normalizer at its norms, and optional adapters.
 
     It may be a BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT, ELECTRA, DeBERTa-v2 or v3, or ModernBERT.

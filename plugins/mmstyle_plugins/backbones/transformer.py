@@ -11,13 +11,13 @@ https://arxiv.org/abs/1906.00295
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import BackboneContext, Stream
+from mmstyle.contracts import Backbone, BackboneContext, Stream
 from mmstyle.nn import Encoder, Projection
 from mmstyle.recipe import divides, option
 from mmstyle_plugins.backbones._words import WordVectors
 
 
-class Transformer(nn.Module):
+class Transformer(Backbone, nn.Module):
     """STT's text encoder: MulT's pre-norm transformer, with the recipe's normalizer in each block."""
 
     @attrs.frozen

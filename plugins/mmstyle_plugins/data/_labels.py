@@ -31,7 +31,7 @@ def real_numbers(values: Any, name: str) -> np.ndarray:
 
 
 def label_fields(values: Any) -> dict[str, Any]:
-    """Give an Example's `label`, and maybe its `other_labels`, for one clip's numbers.
+    """Return an Example's `label`, and maybe its `other_labels`, for one clip's numbers.
 
     Seven numbers are MOSEI's: sentiment, then six emotions. Any other columns are named by their place.
     """

@@ -12,7 +12,7 @@ _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 
 
 def modality_of(column: str) -> str | None:
-    """Give the modality that a column such as `vision_file` has files for."""
+    """Return the modality that a column such as `vision_file` has files for."""
     match = re.fullmatch(r"(.+?)_(file|path)", column)
     return match[1] if match and match[1] != Media.MAIN else None
 

@@ -16,7 +16,7 @@ Lines = dict[int, str]  # by their number in the file
 
 
 def references_for(sources: Lines, lines: Lines, styles: Collection[str], test: str) -> dict[int, tuple[str, ...]]:
-    """Give the rewrites of each source, by its line.
+    """Return the rewrites of each source, by its line.
 
     A line is a rewrite alone, or tab-separated: its source, one or more rewrites, and maybe a label.
 
@@ -67,7 +67,7 @@ def _without_label(rows: dict[int, list[str]], styles: Collection[str]) -> dict[
 
 
 def _matched(sources: Lines, quoted: dict[int, str | None], test: str) -> dict[int, int]:
-    """Give the reference line for each source line: the one that quotes it, or else the one in the same place."""
+    """Return the reference line for each source line: the one that quotes it, or else the one in the same place."""
     keys = {number: _key(source) for number, source in sources.items()}
     beside = dict(zip(quoted, sources, strict=True))
     pairs = {beside[line]: line for line, text in quoted.items() if text is None or _key(text) == keys[beside[line]]}

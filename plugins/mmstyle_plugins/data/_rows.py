@@ -28,7 +28,7 @@ class Header:
 
 
 def column_key(name: str) -> str:
-    """Give the spelling by which columns are compared, so that "Video ID" is "video_id"."""
+    """Return the spelling by which columns are compared, so that "Video ID" is "video_id"."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", name).strip().lower())
 
 
@@ -45,7 +45,7 @@ def find_header(head: str, worth: Callable[[list[str]], float], separators: str 
 
 
 def rows_under(header: Header, content: str) -> dict[int, list[str]]:
-    """Give the cells of each row that is not empty, by the line where it starts."""
+    """Return the cells of each row that is not empty, by the line where it starts."""
     rows, width = {}, max(place for place, name in enumerate(header.names, 1) if name)
     for line, cells in _records(content, header):
         if not any(cells):

@@ -14,7 +14,7 @@ MMSA_KEYS = {"raw_text", "text_bert", "regression_labels"}  # these tell MMSA's 
 
 
 def splits_of(content: Any, kind: Any) -> dict[str, Any]:
-    """Give the entries of a dict that are named as splits and are of the given type."""
+    """Return the entries of a dict that are named as splits and are of the given type."""
     entries = content.items() if isinstance(content, dict) else ()
     found = {as_text(name): part for name, part in entries if split_named(as_text(name)) and isinstance(part, kind)}
     if len(set(map(split_named, found))) < len(found):

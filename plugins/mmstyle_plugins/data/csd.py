@@ -9,6 +9,7 @@ import numpy as np
 from loguru import logger
 
 from mmstyle import UserError
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source, align, as_text, cached
 from mmstyle_plugins.data._csd_file import holds_text, read_video, videos_in
 from mmstyle_plugins.data._folds import find_folds, read_folds
@@ -29,7 +30,7 @@ Words = dict[str, tuple[list[str] | None, np.ndarray]]
 Segment = tuple[dict[str, Any], float, float]  # a clip's labels, start and end
 
 
-class CSD:
+class CSD(Reader):
     """A folder of the CMU SDK's .csd files: words, labels and any modalities, aligned to the words."""
 
     defers = True  # MISA keeps its pickles beside the .csd files that they were made from
@@ -159,7 +160,7 @@ def _read_labels(path: Path) -> dict[str, list[Segment]]:
 
 
 def _align_file(path: Path, words: Words) -> dict[str, np.ndarray]:
-    """Give a row for each word of each video, with one video's frames in memory at a time."""
+    """Return a row for each word of each video, with one video's frames in memory at a time."""
     parts, lengths, non_finite = list[np.ndarray](), [], 0
     with videos_in(path) as videos:
         for name, (_, times) in words.items():

@@ -6,6 +6,7 @@ from pathlib import Path
 import attrs
 from loguru import logger
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source, reading, split_named
 from mmstyle_plugins.data._references import references_for
 
@@ -14,7 +15,7 @@ _FILE_TYPES = {"bak", "csv", "gz", "json", "jsonl", "log", "md", "npy", "npz", "
 _FILE_TYPES |= {"h5", "hdf5", "parquet", "pickle", "tar", "tgz", "xls", "xlsx"}
 
 
-class Lines:
+class Lines(Reader):
     """A folder with a file for each split and style, a sentence a line: train.0, train.1, dev.0, and so on."""
 
     recipe = "vae_yelp"
@@ -67,6 +68,7 @@ class Lines:
                 examples += [
                     Example(
                         id=f"{split}.{name}:{number}",
+                        own_id=False,
                         words=line.split(),
                         label=name,
                         split=split,
@@ -91,7 +93,9 @@ def _pairs(lines: dict[int, str], style: str) -> list[Example]:
         if all(cell.startswith('"') and cell.endswith('"') for cell in cells):  # as a spreadsheet may save them
             cells = [cell[1:-1].replace('""', '"') for cell in cells]
         name, words = f"pairs.{style}:{number}", cells[0].split()
-        examples.append(Example(id=name, words=words, label=style, split="train", references=(cells[1],), line=number))
+        examples.append(
+            Example(id=name, own_id=False, words=words, label=style, split="train", references=(cells[1],), line=number)
+        )
     return examples
 
 
@@ -107,7 +111,7 @@ def _files(folder: Path) -> dict[tuple[str, str], list[Path]]:
 
 
 def _named(path: Path) -> tuple[str, str]:
-    """Give the part and the style in [PREFIX.]PART.STYLE[.txt]. Both are empty if the file has no such name."""
+    """Return the part and the style in [PREFIX.]PART.STYLE[.txt]. Both are empty if the file has no such name."""
     pieces = re.sub(r"(?i)\.txt$", "", path.name).split(".")
     if path.is_file() and pieces[0]:
         for place in reversed(range(len(pieces) - 1)):

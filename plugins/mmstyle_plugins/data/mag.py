@@ -1,12 +1,13 @@
 import attrs
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Source
 from mmstyle_plugins.data._labels import with_one_hot_rows
 from mmstyle_plugins.data._splits import splits_of
 from mmstyle_plugins.data._tuples import examples_of, holds_clips
 
 
-class MagBert:
+class MagBert(Reader):
     """MAG-BERT's pickles: splits that list ((words, visual, acoustic), label, id)."""
 
     @attrs.frozen

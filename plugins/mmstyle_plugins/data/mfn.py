@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from mmstyle import UserError
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source, reading, split_named
 from mmstyle_plugins.data._labels import label_rows, with_one_hot_rows
 from mmstyle_plugins.data._splits import same_count, unpadded_clips
@@ -22,7 +23,7 @@ MAX_RATIO = 100  # unpacked to packed, past the first GiB
 _ROLES = {"text": "text", "audio": "audio", "video": "vision", "y": "labels"}
 
 
-class MFN:
+class MFN(Reader):
     """MFN's folder of text_SPLIT_emb.h5, audio_SPLIT.h5, video_SPLIT.h5 and y_SPLIT.h5."""
 
     @attrs.frozen
@@ -68,7 +69,7 @@ class MFN:
 
 
 def _named(path: Path) -> tuple[str, str] | None:
-    """Give the split and the role that a file's name says, if it has such a name."""
+    """Return the split and the role that a file's name says, if it has such a name."""
     match = re.fullmatch(r"(text|audio|video|y)_([a-z]+)(_emb)?\.(h5|hdf5)", path.name.lower())
     return (split, _ROLES[match[1]]) if match and (split := split_named(match[2])) else None
 

@@ -3,12 +3,13 @@ from pathlib import Path
 
 import attrs
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Source, split_named
 from mmstyle_plugins.data._labels import with_one_hot_rows
 from mmstyle_plugins.data._tuples import examples_of, holds_clips
 
 
-class MISA:
+class MISA(Reader):
     """MISA's folder of train.pkl, dev.pkl and test.pkl, or one such file."""
 
     @attrs.frozen

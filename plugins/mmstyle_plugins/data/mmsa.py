@@ -6,34 +6,33 @@ import attrs
 import numpy as np
 from loguru import logger
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source, as_text
-from mmstyle.recipe import new_option
 from mmstyle_plugins.data._labels import label_rows, real_numbers, with_one_hot_rows
 from mmstyle_plugins.data._splits import MMSA_KEYS, STREAMS, padded_features, parts_of, same_count, unpadded, video_of
 
 Clip = dict[str, np.ndarray]  # each stream's [T, D] steps
 
 
-class MMSA:
+class MMSA(Reader):
     """MMSA's pickles, aligned or not: splits with `raw_text`, `text_bert` and `regression_labels`."""
 
     @attrs.frozen
     class Config:
-        # Keep an aligned file's steps for [CLS] and [SEP], and read their zero frames as data.
-        special_steps: bool = new_option(False, formerly=True)
+        pass
 
     @staticmethod
     def recognises(source: Source) -> bool:
         return _is_one_clip(source.pickle) or any(MMSA_KEYS & set(part) for part in parts_of(source.pickle).values())
 
     def __init__(self, config: Config, source: Source) -> None:
-        self.config, self.path = config, source.path
+        self.path, self.keeps_special_steps = source.path, "mmsa_special_steps" in source.legacy
         one = _is_one_clip(source.pickle)
         self.parts = {None: _batched(source.pickle, source.path.stem)} if one else parts_of(source.pickle)
 
     def read(self) -> Corpus:
         examples = [example for split, part in self.parts.items() for example in self._examples(split, part)]
-        if self.config.special_steps or not all(_has_special_steps(example) for example in examples):
+        if self.keeps_special_steps or not all(_has_special_steps(example) for example in examples):
             examples = [
                 attrs.evolve(example, piece_limit=0) if example.piece_limit else example for example in examples
             ]

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source, as_text
 from mmstyle_plugins.data._labels import label_rows, real_numbers, with_one_hot_rows
 from mmstyle_plugins.data._splits import (
@@ -21,7 +22,7 @@ from mmstyle_plugins.data._splits import (
 EMOTIONS = ("neutral", "happy", "sad", "angry")  # IEMOCAP's order
 
 
-class MulT:
+class MulT(Reader):
     """MulT's and MultiBench's pickles, aligned or not: splits of zero-padded `text`, `audio`, `vision`."""
 
     @attrs.frozen

@@ -7,6 +7,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Source, corpus_from_arrays
 
 MAX_BYTES = 32 << 30  # unpacked
@@ -14,7 +15,7 @@ MAX_RATIO = 100  # unpacked to packed, past the first GiB
 MAP_FROM = 256 << 20  # bytes in an array. One this large stays on disk, if it is float32 and not compressed
 
 
-class Npz:
+class Npz(Reader):
     """mmstyle's own .npz: `text`, `label`, `split`, and `NAME` with `NAME_lengths` for each modality."""
 
     @attrs.frozen

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import attrs
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Media, Source, split_named
 
 _SIGNATURE = re.compile(rb"RIFF....(WAVE|AVI )|....ftyp|OggS\0|fLaC[\0\x80]|\x1a\x45\xdf\xa3|ID3[\2-\4]", re.DOTALL)
 _TABLES = (".csv", ".tsv")
 
 
-class Recordings:
+class Recordings(Reader):
     """One audio or video file; or a folder of them, with a folder for each class, and above those for each split."""
 
     recipe = "stt_recordings"

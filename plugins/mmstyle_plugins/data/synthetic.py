@@ -1,6 +1,7 @@
 import attrs
 import numpy as np
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source
 from mmstyle.recipe import option
 
@@ -10,7 +11,7 @@ _SUBJECTS = ("the film", "the plot", "the cast", "that ending", "the music")
 _ENDINGS = ("", "really", "to be honest", "from start to finish")
 
 
-class Synthetic:
+class Synthetic(Reader):
     """A seeded synthetic corpus: words give an opinion, a sarcastic voice reverses it, a smile adds to it."""
 
     needs_path = False

@@ -1,6 +1,7 @@
 import attrs
 import numpy as np
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Source
 from mmstyle.recipe import option
 
@@ -14,7 +15,7 @@ _DEGREES = ("", "", "very", "really", "extremely")
 _PLACES = ("", "", "here", "again", "at {}", "at {} 's")
 
 
-class SyntheticReviews:
+class SyntheticReviews(Reader):
     """A seeded synthetic corpus of one-line reviews, negative and positive, with made-up names in some."""
 
     needs_path = False

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 from loguru import logger
 
+from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Media, Source, split_named
 from mmstyle_plugins.data._labels import EMOTIONS, column_labels, one_spelling, require_plain_numbers, score_in
 from mmstyle_plugins.data._manifest import media_in, modality_of
@@ -34,7 +35,7 @@ _SAME_EMOTION = {"happiness": "happy", "sadness": "sad", "angry": "anger"}
 Places = dict[str, list[int]]  # each field's columns
 
 
-class Table:
+class Table(Reader):
     """A CSV or TSV table with the columns text or file, label and split, or MMSA's label.csv."""
 
     @attrs.frozen
@@ -69,9 +70,12 @@ class Table:
         rows = rows_under(header, content)
         places["split"] = places["split"] or self._likely_split(header, rows)
         emotions = {} if "label" in self.named else _emotion_places(header)
-        labels, classes = _labels(rows, header, places["label"] or self._likely_label(header, emotions))
+        places["label"] = places["label"] or self._likely_label(header, emotions)
+        labels, classes = _labels(rows, header, places["label"])
         media = self._media(rows, header, places)
         speakers = one_spelling({line: cells[place] for line, cells in rows.items() for place in places["speaker"]})
+        read = {place for found in places.values() for place in found}
+        others = {key: place for place, key in enumerate(header.keys) if key and place not in read}
         examples = []
         for number, (line, cells) in enumerate(rows.items(), 1):
             row = {field: "_".join(cells[place] for place in found) for field, found in places.items() if found}
@@ -81,6 +85,8 @@ class Table:
             examples.append(
                 Example(
                     id=_clip_id(row) or str(number),
+                    own_id=bool(_clip_id(row)),
+                    fields={key: cells[place] for key, place in others.items()},
                     words=row.get("text", "").split() or (None if media.get(line) else []),  # None: to be transcribed
                     media=media.get(line, {}),
                     label=labels.get(line),
@@ -238,5 +244,5 @@ def _refuse_total(rows: dict[int, list[str]], labels: dict[int, Any]) -> None:
 
 
 def _clip_id(row: dict[str, str]) -> str:
-    """Give a row's id. Where the table has a video and a clip, spell it as MMSA's pickles do."""
+    """Return a row's id. Where the table has a video and a clip, spell it as MMSA's pickles do."""
     return row.get("id") or "$_$".join(row[field] for field in ("video", "clip") if field in row)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from mmstyle import hub
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media
 from mmstyle.recipe import option
 
@@ -31,7 +31,7 @@ class Sighting:
     crop: np.ndarray  # [size, size, 3]
 
 
-class Face:
+class Face(Extractor):
     """Any hub image model, on the crop of one face. Pictures without that face are left out."""
 
     takes = "pictures"

@@ -3,7 +3,7 @@
 import attrs
 import numpy as np
 
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media
 from mmstyle.recipe import option
 from mmstyle_plugins.extractors._voice import RATE, averaged, voice
@@ -13,7 +13,7 @@ _LOWEST, _HIGHEST = 50, 7000  # Hz. Above, resamplers differ, and so would two c
 _FLOOR = 1e-9  # of power: above the rounding noise of 16-bit samples
 
 
-class LogMel:
+class LogMel(Extractor):
     """Log-mel bands and the log of the energy. It needs no download."""
 
     takes = "sound"

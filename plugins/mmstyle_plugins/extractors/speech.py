@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from mmstyle import hub
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media, cut_at_pauses
 from mmstyle.recipe import option
 from mmstyle_plugins.extractors._voice import RATE, averaged, joined, voice
@@ -20,7 +20,7 @@ _KEY = "extractor.speech.name"
 _LONGEST = 20.0  # seconds in one pass, about the longest that these models were trained on
 
 
-class Speech:
+class Speech(Extractor):
     """The states of one block of any hub encoder of waveforms, such as wav2vec2, HuBERT or WavLM."""
 
     takes = "sound"

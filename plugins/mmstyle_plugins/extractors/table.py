@@ -7,7 +7,7 @@ from pathlib import Path
 import attrs
 import numpy as np
 
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import BadMedia, Media
 from mmstyle.recipe import option
 
@@ -17,7 +17,7 @@ _TIMES = ("timestamp", "frametime", "start", "time")  # OpenFace, openSMILE, its
 _BOOKKEEPING = {*_TIMES, "end", "", "frame", "frameindex", "face_id", "confidence", "success", "name", "file", "class"}
 
 
-class Table:
+class Table(Extractor):
     """Frames from a CSV for each recording, as OpenFace and openSMILE write them. Failed frames are left out."""
 
     fingerprint = "1"
@@ -86,7 +86,7 @@ class Table:
 
 
 def _read(path: Path, header_only: bool = False) -> tuple[list[str], dict[int, list[str]]]:
-    """Give a file's header, and its rows by line."""
+    """Return a file's header, and its rows by line."""
     if path.stat().st_size > MAX_BYTES:
         raise BadMedia(f"is larger than the limit of {MAX_BYTES >> 30} GiB")
     try:

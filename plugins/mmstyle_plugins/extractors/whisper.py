@@ -17,7 +17,7 @@ from einops import rearrange
 from torch import Tensor
 
 from mmstyle import hub
-from mmstyle.contracts import MediaContext
+from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media, cut_at_pauses
 from mmstyle.recipe import option
 from mmstyle_plugins.extractors._voice import RATE, averaged, joined, voice
@@ -26,7 +26,7 @@ _KEY = "extractor.whisper.name"
 _STEP = 0.02  # seconds from one state to the next
 
 
-class Whisper:
+class Whisper(Extractor):
     """The states of one block of Whisper's encoder, run without padding."""
 
     takes = "sound"

@@ -10,7 +10,7 @@ from mmstyle.nn import Dropout, masked_mean
 
 
 def resampling_notes(data: DataSpec) -> list[str]:
-    """Give the note, if one is due, for a method that wants one frame a word."""
+    """Return the note, if one is due, for a method that wants one frame a word."""
     return [] if data.aligned else ["the data is not word-aligned, so its frames are only resampled to the words"]
 
 

@@ -120,7 +120,7 @@ class _Bidirectional(nn.Module):
         self.forwards, self.backwards = Recurrent(width, dim), Recurrent(width, dim)
 
     def forward(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the [B, T, 2·dim] states, and the [B, 2·dim] final state of both directions."""
+        """Return the [B, T, 2·dim] states, and the [B, 2·dim] final state of both directions."""
         ahead, behind = self.forwards(x), self.backwards(_reversed(x, mask))
         final = last_step(torch.cat([ahead, behind], dim=-1), mask)
         return torch.cat([ahead, _reversed(behind, mask)], dim=-1), final

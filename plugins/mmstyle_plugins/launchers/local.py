@@ -14,10 +14,10 @@ import attrs
 from loguru import logger
 
 from mmstyle import Stopped
-from mmstyle.contracts import Job, LauncherContext
+from mmstyle.contracts import Job, Launcher, LauncherContext
 
 
-class Local:
+class Local(Launcher):
     """Worker processes on this machine, `--jobs` of them, each on a GPU of its own while there are enough."""
 
     @attrs.frozen

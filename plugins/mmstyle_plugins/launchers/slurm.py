@@ -17,7 +17,7 @@ import attrs
 from loguru import logger
 
 from mmstyle import Stopped, UserError
-from mmstyle.contracts import Job, LauncherContext
+from mmstyle.contracts import Job, Launcher, LauncherContext
 from mmstyle.data import read_json
 from mmstyle.recipe import option
 
@@ -25,7 +25,7 @@ _INTERRUPTED = {"PREEMPTED", "TIMEOUT", "NODE_FAIL", "BOOT_FAIL"}  # through no 
 _OVER = {"COMPLETED", "FAILED", "CANCELLED", "OUT_OF_MEMORY", "DEADLINE", "GONE", *_INTERRUPTED}
 
 
-class Slurm:
+class Slurm(Launcher):
     """A job array on a Slurm cluster, `--jobs` runs at once. Preempted and timed-out runs go on from a checkpoint."""
 
     remote = True

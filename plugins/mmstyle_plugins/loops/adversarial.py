@@ -12,13 +12,13 @@ import torch.nn.functional as F
 from loguru import logger
 from torch import Tensor
 
-from mmstyle.contracts import Batch, LoopContext, Losses, Step
+from mmstyle.contracts import Batch, Loop, LoopContext, Losses, Step
 from mmstyle.recipe import option
 
 _COLLAPSED = 0.1  # nats a sentence; telling two styles apart takes ln 2 = 0.69
 
 
-class Adversarial:
+class Adversarial(Loop):
     """The poster's two steps: the adversaries learn to read the latents, then all else learns to blind them.
 
     J = J_AE + λ·J_mul(s) − λ·H(style | content) + λ·J_mul(c) − λ·H(words | style), each λ its own option.

@@ -1,10 +1,10 @@
 import attrs
 from torch import Tensor
 
-from mmstyle.contracts import LoopContext, Step, trait
+from mmstyle.contracts import Loop, LoopContext, Step, trait
 
 
-class Denoising:
+class Denoising(Loop):
     """One AdamW step on the model's own `losses(batch)`, by which it restores sentences that it has damaged."""
 
     @attrs.frozen

@@ -6,11 +6,11 @@ import attrs
 import torch
 from torch import Tensor
 
-from mmstyle.contracts import LoopContext, Step, trait
+from mmstyle.contracts import Loop, LoopContext, Step, trait
 from mmstyle.recipe import option
 
 
-class LBFGS:
+class LBFGS(Loop):
     """Each epoch fits the `linear` model to all clips under a weaker L2 penalty, so validation picks the penalty.
 
     It minimises the sum of the task's loss, plus penalty / 2 times the squared weights. With cross-entropy that is

@@ -12,12 +12,12 @@ import attrs
 import torch
 from torch import Tensor
 
-from mmstyle.contracts import LoopContext, Losses, Step, trait
+from mmstyle.contracts import Loop, LoopContext, Losses, Step, trait
 
 _EPSILON = 1e-8
 
 
-class SelfMM:
+class SelfMM(Loop):
     """Trains the model `self_mm` on the task, and each of its unimodal heads on pseudo-labels (Yu et al., 2021).
 
     A modality's pseudo-label y_s starts as the clip's label y_m. From the second epoch on, it moves by how much nearer

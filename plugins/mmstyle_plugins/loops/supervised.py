@@ -1,10 +1,10 @@
 import attrs
 from torch import Tensor
 
-from mmstyle.contracts import Batch, LoopContext, Losses, Step, trait
+from mmstyle.contracts import Batch, Loop, LoopContext, Losses, Step, trait
 
 
-class Supervised:
+class Supervised(Loop):
     """One AdamW step on the task's loss, plus any losses that the fusion adds."""
 
     @attrs.frozen

@@ -1,4 +1,4 @@
-"""The linear baseline: logistic or ridge regression on word counts and on each modality's mean and deviation."""
+"""The linear baseline: logistic or ridge regression on word counts and each modality's statistics."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmstyle.contracts import Batch, ModelContext, Output, Stream
+from mmstyle.contracts import Batch, Model, ModelContext, Output, Stream
 
 
 class Summary(NamedTuple):
@@ -21,8 +21,8 @@ class Summary(NamedTuple):
     labels: Tensor
 
 
-class Linear(nn.Module):
-    """Logistic or ridge regression on word counts and on each modality's mean and deviation. Its loop is `lbfgs`.
+class Linear(Model, nn.Module):
+    """Logistic or ridge regression on word counts and on each modality's mean and standard deviation.
 
     Text that comes as vectors is read by their mean. Each block of features is scaled to about unit length, so that
     one penalty suits them all, however wide they are.
@@ -69,7 +69,7 @@ class Linear(nn.Module):
         return values if self.weight is None else values + (dense - self.mean) @ (self.scale[:, None] * self.weight)
 
     def _dense(self, batch: Batch) -> Tensor:
-        """Give the mean of the word vectors, if text comes so, and each modality's mean and deviation: [B, D]."""
+        """Return the mean of any word vectors, and each modality's mean and standard deviation: [B, D]."""
         text = _moments(batch.text)[0] if self.words is None else batch.text.mask[:, :0].to(self.bias.dtype)
         return torch.cat([text, *(block for name in self.modalities for block in _moments(batch.others[name]))], 1)
 
@@ -106,7 +106,7 @@ class Linear(nn.Module):
 
 
 def _moments(stream: Stream) -> tuple[Tensor, Tensor]:
-    """Give the [B, D] mean and deviation over each clip's real steps."""
+    """Return the [B, D] mean and standard deviation over each clip's real steps."""
     weights = (stream.mask / stream.mask.sum(1, keepdim=True).clamp(min=1))[..., None]
     mean = (weights * stream.values).sum(1)
     return mean, (weights * (stream.values - mean[:, None]).square()).sum(1).sqrt()

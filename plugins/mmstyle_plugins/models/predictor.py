@@ -5,7 +5,7 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from mmstyle.contracts import Batch, Fusion, FusionContext, ModelContext, Output, Stream, Tap, trait
+from mmstyle.contracts import Batch, Fusion, FusionContext, Model, ModelContext, Output, Stream, Tap, trait
 from mmstyle.nn import Dropout, Recurrent, grouped_parameters, last_step, masked_mean
 from mmstyle.recipe import option
 from mmstyle_plugins.models._frozen import FrozenStates
@@ -19,7 +19,7 @@ _POOLS: dict[str | None, Callable[[Tensor, Tensor], Tensor]] = {  # [B, T, D] ->
 }
 
 
-class Predictor(nn.Module):
+class Predictor(Model, nn.Module):
     """One prediction a clip: embed, fusion's first tap, backbone, pooling, fusion's second tap, head."""
 
     recipe = "stt_mosi"

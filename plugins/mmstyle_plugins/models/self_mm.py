@@ -12,12 +12,12 @@ import attrs
 import torch
 from torch import Tensor, nn
 
-from mmstyle.contracts import Batch, ModelContext, Output
+from mmstyle.contracts import Batch, Model, ModelContext, Output
 from mmstyle.nn import Dropout, Recurrent, grouped_parameters, join, last_step, masked_mean
 from mmstyle.recipe import option
 
 
-class SelfMM(nn.Module):
+class SelfMM(Model, nn.Module):
     """Self-MM (Yu et al., 2021): late fusion, with a head for each modality that the loop `self_mm` trains.
 
     Only the multimodal head predicts. The others shape the encoders in training.

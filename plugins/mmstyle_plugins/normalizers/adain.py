@@ -7,13 +7,13 @@ https://arxiv.org/abs/1703.06868
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import NormSite
+from mmstyle.contracts import Normalizer, NormSite
 from mmstyle.nn import masked_mean
 from mmstyle.recipe import option
 from mmstyle_plugins.normalizers._style_mlp import style_mlp
 
 
-class AdaIN(nn.Module):
+class AdaIN(Normalizer, nn.Module):
     """Adaptive instance normalization (Huang and Belongie, 2017): statistics over time, then style.
 
     Each channel loses its own mean and variance within the clip, and takes those that the style gives.
@@ -34,7 +34,7 @@ class AdaIN(nn.Module):
         self.norm = site.base_norm()  # for its γ, β and ε
         self.mlp = style_mlp(site, config.hidden)
 
-    def forward(self, x: Tensor, style: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         x = x.to(self.norm.weight.dtype)  # under autocast, statistics stay in full precision
         centred = x - masked_mean(x, mask)[:, None]  # all zero in a clip of one step
         variance = masked_mean(centred.square(), mask)[:, None]  # [B, 1, D]

@@ -7,10 +7,10 @@ https://arxiv.org/abs/1607.06450
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import NormSite
+from mmstyle.contracts import Normalizer, NormSite
 
 
-class LayerNorm(nn.Module):
+class LayerNorm(Normalizer, nn.Module):
     """The usual layer normalization (Ba et al., 2016). It ignores style."""
 
     @attrs.frozen

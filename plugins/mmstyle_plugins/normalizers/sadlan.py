@@ -10,13 +10,13 @@ from typing import Literal
 import attrs
 from torch import Tensor, nn
 
-from mmstyle.contracts import NormSite
+from mmstyle.contracts import Normalizer, NormSite
 from mmstyle.ops import sadlan
 from mmstyle.recipe import execution_option, option
 from mmstyle_plugins.normalizers._style_mlp import style_mlp
 
 
-class SAdLaN(nn.Module):
+class SAdLaN(Normalizer, nn.Module):
     """Stepped adaptive layer normalization: style scales and shifts a LayerNorm, more so with depth.
 
     y = (LN(x)·γ + β)·(1 + s·r) + b·r      (equation 2)
@@ -43,7 +43,7 @@ class SAdLaN(nn.Module):
         self.norm = site.base_norm()
         self.mlp = style_mlp(site, config.hidden) if self.needs_style else None
 
-    def forward(self, x: Tensor, style: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         if self.mlp is None:
             return self.norm(x)
         s, b = self.mlp(style).chunk(2, dim=-1)  # [B, D] each

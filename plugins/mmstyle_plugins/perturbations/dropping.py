@@ -7,10 +7,10 @@ https://arxiv.org/abs/2107.07502
 import attrs
 import numpy as np
 
-from mmstyle.contracts import PerturbationContext
+from mmstyle.contracts import Perturbation, PerturbationContext
 
 
-class _Dropping:
+class _Dropping(Perturbation):
     levels = (0.25, 0.5, 0.75, 1.0)
     max_level = 1.0
 

@@ -7,10 +7,10 @@ https://arxiv.org/abs/2107.07502
 import attrs
 import numpy as np
 
-from mmstyle.contracts import PerturbationContext
+from mmstyle.contracts import Perturbation, PerturbationContext
 
 
-class Noise:
+class Noise(Perturbation):
     """Adds independent Gaussian noise to every feature. The level is its size, in the feature's training deviations."""
 
     levels = (0.25, 0.5, 1.0, 2.0)

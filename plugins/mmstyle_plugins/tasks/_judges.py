@@ -144,7 +144,7 @@ class StyleJudge:
 
 @contextmanager
 def _optional(option: str, metrics: str) -> Iterator[str]:
-    """Give an option's key, and add to a failure in the block that scoring can do without that judge."""
+    """Return an option's key, and add to a failure in the block that scoring can do without that judge."""
     try:
         yield f"task.transfer.{option}"
     except UserError as error:
@@ -152,7 +152,7 @@ def _optional(option: str, metrics: str) -> Iterator[str]:
 
 
 def _by_length(tokenizer: Any, texts: list[str]) -> Iterator[tuple[list[int], torch.Tensor]]:
-    """Give batches of texts that have one length, and so need no padding: their rows, and their [B, T] ids."""
+    """Return batches of texts that have one length, and so need no padding: their rows, and their [B, T] ids."""
     encoded = tokenizer(texts, truncation=True, max_length=min(_MAX_PIECES, tokenizer.model_max_length))["input_ids"]
     by_length: dict[int, list[int]] = {}
     for row, ids in enumerate(encoded):

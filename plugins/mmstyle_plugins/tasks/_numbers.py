@@ -24,7 +24,7 @@ def agreement(y: np.ndarray, p: np.ndarray) -> dict[str, float]:
 
 
 def same_answer(y: np.ndarray, p: np.ndarray, of: str = "") -> list[str]:
-    """Give a warning if the labels vary and the predictions, by comparison, do not."""
+    """Return a warning if the labels vary and the predictions, by comparison, do not."""
     if is_constant(y) or not (is_constant(p) or np.ptp(p) < 1e-3 * np.std(y, dtype=np.float64)):
         return []
     return [f"every clip gets the same answer{of}, {p[0]:.3g}"]

@@ -31,7 +31,7 @@ def quoted(names: Sequence[str], most: int = 5) -> str:
 
 
 def ones_in_each_row(labels: Sequence[Any]) -> set[int] | None:
-    """Give the numbers of 1s that occur in a row, if the labels are rows of 0/1 or sets of names."""
+    """Return the numbers of 1s that occur in a row, if the labels are rows of 0/1 or sets of names."""
     if all(isinstance(label, tuple) for label in labels):
         return set(map(len, labels))
     if all(isinstance(label, dict) and set(label.values()) <= {0, 1} for label in labels):

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmstyle.contracts import DataSpec
+from mmstyle.contracts import DataSpec, Task
 from mmstyle.recipe import new_option, option
 from mmstyle_plugins.tasks._counting import balanced_scores, class_counts, decision_metrics, f1
 from mmstyle_plugins.tasks._parts import Constant, cells, ones_in_each_row, quoted
@@ -18,7 +18,7 @@ from mmstyle_plugins.tasks._parts import Constant, cells, ones_in_each_row, quot
 MAX_LISTED = 100  # past this many classes, none gets a figure of its own
 
 
-class Classification:
+class Classification(Task):
     """One class a clip, trained with cross-entropy."""
 
     label_kind = "class"
@@ -55,12 +55,12 @@ class Classification:
         return loss * self.weights.beside(loss)[labels] if self.config.balance else loss
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        guess = outputs.argmax(1)
-        metrics = decision_metrics(labels, guess, self.outputs)
+        decided = outputs.argmax(1)
+        metrics = decision_metrics(labels, decided, self.outputs)
         if self.config.per_class:
-            hits, support, guessed = class_counts(labels, guess, self.outputs)
-            each = f1(hits, support, guessed)
-            metrics["macro_f1"] = float(each[support + guessed > 0].mean())
+            hits, support, predicted = class_counts(labels, decided, self.outputs)
+            each = f1(hits, support, predicted)
+            metrics["macro_f1"] = float(each[support + predicted > 0].mean())
             if self.outputs <= MAX_LISTED:
                 metrics |= {f"f1_{name}": float(value) for name, value in zip(self.names, each, strict=True)}
         return metrics
@@ -71,14 +71,14 @@ class Classification:
         return (outputs.argmax(1) == labels).astype(np.float64)
 
     def warnings(self, outputs: np.ndarray, labels: np.ndarray) -> list[str]:
-        _, support, guessed = class_counts(labels, outputs.argmax(1), self.outputs)
+        _, support, predicted = class_counts(labels, outputs.argmax(1), self.outputs)
         if np.count_nonzero(support) == 1:
             return [f"every clip has the class {quoted([self.names[labels[0]]])}, so a constant answer would score 1"]
-        if not (never := (support > 0) & (guessed == 0)).any():
+        if not (never := (support > 0) & (predicted == 0)).any():
             return []
         warning = f"the model never predicts {quoted(list(compress(self.names, never)))}"
-        if np.count_nonzero(guessed) == 1:
-            warning = f"every clip gets the same answer, {quoted([self.names[guessed.argmax()]])}: {warning}"
+        if np.count_nonzero(predicted) == 1:
+            warning = f"every clip gets the same answer, {quoted([self.names[predicted.argmax()]])}: {warning}"
         rare = self.shares[never].min() < self.shares.max() / 2 and not self.config.balance
         return [warning + (". To weigh rare classes more, set task.classification.balance=true" if rare else "")]
 

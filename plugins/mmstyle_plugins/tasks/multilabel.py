@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmstyle.contracts import DataSpec
+from mmstyle.contracts import DataSpec, Task
 from mmstyle.recipe import new_option
 from mmstyle_plugins.tasks._counting import balanced_scores, f1
 from mmstyle_plugins.tasks._parts import Constant, cells, ones_in_each_row, quoted
@@ -20,7 +20,7 @@ RARE = 0.2  # of the training clips. Below this share, always answering "no" alr
 _MIN_GAP = 1e-4  # between the logits on either side of a threshold, so that rounding cannot move a clip across it
 
 
-class Multilabel:
+class Multilabel(Task):
     """A two-way decision for each label, as in IEMOCAP. Metrics are given for each, and as their means."""
 
     label_kind = "multilabel"
@@ -82,8 +82,8 @@ class Multilabel:
         return np.ones(self.outputs), -np.array(cuts)
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-        truth, guess = labels > 0, outputs > 0
-        counts = (truth & guess).sum(0), truth.sum(0), guess.sum(0)
+        truth, decided = labels > 0, outputs > 0
+        counts = (truth & decided).sum(0), truth.sum(0), decided.sum(0)
         each = _two_way(*counts, len(labels))
         means = {metric: each[metric].mean() for metric in ("accuracy", "balanced_accuracy")}
         if self.config.per_class:
@@ -95,18 +95,18 @@ class Multilabel:
         return {name: float(value) for name, value in (means | by_label).items()}
 
     def scores(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        truth, guess = labels > 0, outputs > 0
+        truth, decided = labels > 0, outputs > 0
         if self.monitor != "balanced_accuracy":
-            return (truth == guess).mean(1)
-        pairs = zip(truth.T, guess.T, strict=True)
+            return (truth == decided).mean(1)
+        pairs = zip(truth.T, decided.T, strict=True)
         return np.mean([balanced_scores(y, p) if _varies(y) else np.full(len(y), 0.5) for y, p in pairs], axis=0)
 
     def warnings(self, outputs: np.ndarray, labels: np.ndarray) -> list[str]:
-        varies, guess = _varies(labels > 0), outputs > 0
+        varies, decided = _varies(labels > 0), outputs > 0
         advice = "" if self.balance else ". To weigh rare answers more, set task.multilabel.balance=true"
         found = {
-            "the model never predicts {}" + advice: varies & ~guess.any(0),
-            "the model predicts {} for every clip" + advice: varies & guess.all(0),
+            "the model never predicts {}" + advice: varies & ~decided.any(0),
+            "the model predicts {} for every clip" + advice: varies & decided.all(0),
             "all clips have, or all lack, {}, whose balanced accuracy therefore counts as 0.5": ~varies,
         }
         return [text.format(quoted(list(compress(self.names, which)))) for text, which in found.items() if which.any()]
@@ -128,12 +128,12 @@ def _varies(truth: np.ndarray) -> np.ndarray:
     return np.asarray(truth.any(0) & ~truth.all(0))
 
 
-def _two_way(hits: np.ndarray, yes: np.ndarray, guessed: np.ndarray, clips: int) -> dict[str, np.ndarray]:
-    """Score yes-or-no decisions from the counts of right, of true and of guessed yeses."""
+def _two_way(hits: np.ndarray, yes: np.ndarray, predicted: np.ndarray, clips: int) -> dict[str, np.ndarray]:
+    """Score yes-or-no decisions from the counts of right, of true and of predicted yeses."""
     no = clips - yes
-    rejections = no - (guessed - hits)
+    rejections = no - (predicted - hits)
     recalls = hits / np.maximum(yes, 1) + rejections / np.maximum(no, 1)
-    positive, negative = f1(hits, yes, guessed), f1(rejections, no, clips - guessed)
+    positive, negative = f1(hits, yes, predicted), f1(rejections, no, clips - predicted)
     return {
         "accuracy": (hits + rejections) / clips,
         "balanced_accuracy": np.where(yes * no > 0, recalls / 2, 0.5),

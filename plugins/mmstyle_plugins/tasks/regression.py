@@ -6,12 +6,12 @@ import attrs
 import numpy as np
 from torch import Tensor
 
-from mmstyle.contracts import DataSpec
+from mmstyle.contracts import DataSpec, Task
 from mmstyle_plugins.tasks._numbers import agreement, same_answer
 from mmstyle_plugins.tasks._parts import Constant, cells
 
 
-class Regression:
+class Regression(Task):
     """One or several real targets on any scale, scored by MAE, RMSE, correlation and concordance.
 
     The model learns standardised targets, so that no learning rate depends on their units and each has the same

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from torch import Tensor
 
-from mmstyle.contracts import DataSpec
+from mmstyle.contracts import DataSpec, Task
 from mmstyle.recipe import option
 from mmstyle_plugins.tasks._counting import decision_metrics
 from mmstyle_plugins.tasks._numbers import agreement, same_answer
@@ -31,7 +31,7 @@ def scale_of(low: float, high: float) -> str:
     return "mosi" if 1.5 <= reach <= 3 else "sims" if 0.7 < reach <= 1 else "signed"
 
 
-class Sentiment:
+class Sentiment(Task):
     """A signed score, with the metrics of MOSI and MOSEI (−3 to 3) or of CH-SIMS (−1 to 1)."""
 
     label_kind = "number"
@@ -99,7 +99,7 @@ class Sentiment:
         return labels.mean(keepdims=True)
 
     def _compared(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give the labels and the predictions as the metrics see them. CH-SIMS's clip both first."""
+        """Return the labels and the predictions as the metrics see them. CH-SIMS's clip both first."""
         y, p = labels.astype(np.float64), outputs[:, 0].astype(np.float64)
         return (y.clip(-1, 1), p.clip(-1, 1)) if self.scale == "sims" else (y, p)
 
@@ -109,8 +109,8 @@ def _sims_bins(y: np.ndarray, p: np.ndarray) -> dict[str, float]:
 
     def binned(*edges: float) -> dict[str, float]:
         # In float32, as the labels are held: there 0.1 is a little over float64's, and would miss its bin.
-        truth, guess = (np.digitize(x.astype(np.float32), np.array(edges, np.float32), right=True) for x in (y, p))
-        return decision_metrics(truth, guess, len(edges) + 1)
+        truth, decided = (np.digitize(x.astype(np.float32), np.array(edges, np.float32), right=True) for x in (y, p))
+        return decision_metrics(truth, decided, len(edges) + 1)
 
     two, three, five = binned(0), binned(-0.1, 0.1), binned(-0.7, -0.1, 0.1, 0.7)
     return {"acc2": two["accuracy"], "f1": two["f1"], "acc3": three["accuracy"], "acc5": five["accuracy"]}

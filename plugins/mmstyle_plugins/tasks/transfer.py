@@ -6,7 +6,7 @@ import torch
 from loguru import logger
 from sacrebleu.metrics import BLEU, CHRF
 
-from mmstyle.contracts import DataSpec, Rewrites
+from mmstyle.contracts import DataSpec, Rewrites, RewritingTask
 from mmstyle.recipe import option
 from mmstyle_plugins.tasks._judges import (
     GrammarJudge,
@@ -20,7 +20,7 @@ from mmstyle_plugins.tasks._judges import (
 _KEPT = 40  # the chrF against its source from which a rewrite has kept the content. Most by people pass
 
 
-class Transfer:
+class Transfer(RewritingTask):
     """Rewrite each sentence in another style, and judge the style, the kept content and the fluency."""
 
     label_kind = "class"
@@ -86,7 +86,7 @@ class Transfer:
         return metrics
 
     def scores(self, rewrites: Rewrites) -> np.ndarray:
-        """Give GM's jackknife values. GM is no mean over sentences, but these have its mean and its variance."""
+        """Return GM's jackknife values. GM is no mean over sentences, but these have its mean and its variance."""
         hits, matches = self._hits(rewrites), _matches(rewrites.outputs, [(source,) for source in rewrites.sources])
         others, hit, matched = max(1, len(hits) - 1), hits.sum(), matches.sum(0)
         without = np.array([_gm((hit - h) / others, _bleu(matched - m)) for h, m in zip(hits, matches, strict=True)])

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from mmstyle.contracts import Batch, Stream
+from mmstyle.contracts import Batch, Rewriter, Stream
 from mmstyle_plugins.models.bart.evidence import Evidence
 from mmstyle_plugins.models.bart.gaps import Words
 from mmstyle_plugins.models.bart.network import Memory, Network
@@ -17,7 +17,7 @@ _MEASURED = 500_000  # training sentences that the evidence is fitted to
 _COMMON = 20  # occurrences, from which a word's own evidence is trusted
 
 
-class Denoiser(nn.Module):
+class Denoiser(Rewriter, nn.Module):
     counts: Tensor  # [V]: how often each piece occurs in training
     shortlist: Tensor  # [K]: the pieces that the output layer scores
     paired: Tensor  # it has learned from known rewrites
@@ -78,7 +78,7 @@ class Denoiser(nn.Module):
         )
 
     def log_probabilities(self, states: Tensor, wanted: Tensor, pieces: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Give log p of each of `pieces`, or of the shortlist [..., K], and of the `wanted` piece [...].
+        """Return log p of each of `pieces`, or of the shortlist [..., K], and of the `wanted` piece [...].
 
         The whole output layer would cost as much as the decoder, and a corpus uses few of its pieces.
         """
@@ -95,11 +95,11 @@ class Denoiser(nn.Module):
         return self.log_probabilities(states, wanted)[1] * real
 
     def surprisal(self, pieces: list[int]) -> Tensor:
-        """Give −log of each piece's share of the training text."""
+        """Return −log of each piece's share of the training text."""
         return -((self.counts[pieces] + 1) / self.counts.sum()).log()
 
     def likeness(self, some: list[int], others: list[int]) -> Tensor:
-        """Give the cosine of each pair's embeddings, around the vocabulary's mean: [len(some), len(others)]."""
+        """Return the cosine of each pair's embeddings, around the vocabulary's mean: [len(some), len(others)]."""
         return self._directions(some) @ self._directions(others).T
 
     def _directions(self, pieces: Tensor | list[int] | slice) -> Tensor:

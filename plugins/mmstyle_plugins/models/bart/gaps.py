@@ -24,7 +24,7 @@ class Words(NamedTuple):
 
 
 def plans(words: Words, threshold: float) -> Tensor:
-    """Give the words that each plan hides: [plans, B, W]."""
+    """Return the words that each plan hides: [plans, B, W]."""
     # A name or a number stays, unless it is a marker in its own right.
     free = words.lettered & (~words.literal | (words.against > 2 * threshold))
     against = words.against.masked_fill(~free, -torch.inf)

@@ -77,7 +77,7 @@ class Network(nn.Module):
         return Stream(ids, F.pad(text.mask, (1, 0), value=True))
 
     def forward(self, ids: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
-        """Give the states that predict each next piece, and the memory with these steps in its past.
+        """Return the states that predict each next piece, and the memory with these steps in its past.
 
         With no past, `ids` [B, T] follow BART's two opening pieces and give [B, T + 1, dim]. Otherwise T is 1.
         """

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mmstyle import UserError, hub
+from mmstyle.contracts import Tokenizer
 
 KEY = "model.bart.name"
 
@@ -22,7 +23,7 @@ _KINDS = {
 }
 
 
-class Pieces:
+class Pieces(Tokenizer):
     plain = True  # mmstyle hands it plain prose, and gives a rewrite its source's case and spacing
 
     def __init__(self, name: str) -> None:

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from einops import rearrange, repeat
 from torch import Tensor, nn
 
-from mmstyle.contracts import FIRST_WORD, Batch, ModelContext, NormSite, Stream
+from mmstyle.contracts import FIRST_WORD, Batch, ModelContext, NormSite, Rewriter, Stream
 from mmstyle.nn import grouped_parameters, masked_mean
 from mmstyle.recipe import option
 from mmstyle_plugins.models.vae.beam import beam_search
@@ -62,7 +62,7 @@ class Latents(NamedTuple):
         return self.style.kl(), (self.content.latent.kl() * self.content.mask).sum(1)
 
 
-class VAE(nn.Module):
+class VAE(Rewriter, nn.Module):
     """The disentangling VAE: a sentence becomes a style latent and a content latent, and is written back from them.
 
     The defaults are the poster's model. Each option from `marker_ratio` on switches on one addition to it.
@@ -224,7 +224,10 @@ class VAE(nn.Module):
         self.class_styles.copy_(total / seen.clamp(min=1)[:, None])
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
-        claims = {"backbone": [self.backbone, self.decoder], "adversary": [self.style_adversary, self.words_adversary]}
+        claims: dict[str, list[nn.Module]] = {
+            "backbone": [self.backbone, self.decoder],
+            "adversary": [self.style_adversary, self.words_adversary],
+        }
         return grouped_parameters(self, claims)
 
     # Transfer

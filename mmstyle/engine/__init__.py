@@ -1,1 +1,0 @@
-"""Epochs, evaluation, checkpoints, devices and ranks, and the run folder. All private."""

@@ -1,0 +1,178 @@
+"""The extract stage: from clips that name recordings to clips with frames, and with words where they had none."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+
+from mmstyle.data import Corpus, Example, Media
+from mmstyle.errors import UserError
+from mmstyle.extraction.plan import WORDS, Plan, listed
+from mmstyle.extraction.tools import LoadedTools, Tool
+from mmstyle.media.survey import File, survey
+from mmstyle.media.work import key_of
+from mmstyle.notes import Note
+from mmstyle.recipe.resolve import Recipe
+from mmstyle.records.run import (
+    SkippedClip,
+)
+from mmstyle.registry import Catalog
+
+
+@attrs.frozen(eq=False)
+class Extraction:
+    """What the extract stage gives."""
+
+    corpus: Corpus
+    kept: list[int]  # each clip's row in the corpus that came in
+    skipped: tuple[SkippedClip, ...] = ()
+    tools: dict[str, str] = attrs.field(factory=dict)  # the fingerprint of each "kind.name" that was used
+    intervals: dict[str, list[np.ndarray]] = attrs.field(factory=dict)  # of each clip's frames, by modality
+    hints: tuple[Note, ...] = ()  # what else the recordings could give
+    notes: tuple[Note, ...] = ()
+
+    def rows(self, before: Mapping[str, list[int]]) -> dict[str, list[int]]:
+        """Renumber each split's rows, now that the skipped clips are gone."""
+        now = {row: number for number, row in enumerate(self.kept)}
+        after = {name: [now[row] for row in rows if row in now] for name, rows in before.items()}
+        if emptied := [name for name, rows in after.items() if not rows]:
+            raise UserError(f"every clip of the {emptied[0]} split was skipped:{listed(self.skipped)}")
+        return after
+
+
+def extract(
+    recipe: Recipe,
+    corpus: Corpus,
+    device: torch.device,
+    *,
+    trained: Mapping[str, str] | None = None,
+    transcribe: bool = False,
+    without: Collection[str] = (),
+    loaded: LoadedTools | None = None,
+) -> Extraction:
+    """Give each clip the modalities that the recipe's `[extract]` names, from the cache where they are in it.
+
+    Args:
+        trained: the `tools` of a run, if this is new input for it. Other weights are refused.
+        transcribe: whether clips without words get them even though the recipe names no aligner.
+        without: modalities to leave out; "text" for the transcripts.
+        loaded: the extractors and aligners that earlier calls built. New ones are added to it.
+    """
+    extractors = {name: tool for name, tool in recipe.extract.extractors.items() if name not in without}
+    everything = list(range(len(corpus.examples)))
+    if not corpus.has_media or not recipe.extract.reads_media:
+        if trained is None and (lacking := [name for name in extractors if name not in corpus.modalities]):
+            raise UserError(
+                f"extract.modalities.{lacking[0]}: the data names no recordings. It takes a table with a column "
+                '"file" (or data.table.file=COLUMN), or a folder with a folder for each class'
+            )
+        if corpus.has_media and not corpus.has_text and not corpus.modalities:
+            reader = "the recipe" if trained is None else "the run's recipe"
+            advice = f"; train with {name}" if (name := suggested_recipe(recipe.catalog)) else ""
+            raise UserError(f"it holds only recordings, and {reader} has no [extract] to read them by{advice}")
+        return Extraction(corpus, everything)
+
+    transcribe = bool(transcribe or recipe.extract.aligner) and WORDS not in without
+    plan = Plan(recipe, corpus, extractors, transcribe, may_skip=trained is None)
+    plan.require_good()
+    if trained is None:
+        plan.require_pictures()
+    tools = {name: Tool(recipe, "extractor", tool, device, loaded) for name, tool in extractors.items()}
+    if plan.clips[WORDS]:
+        tools[WORDS] = Tool(recipe, "aligner", _aligner(recipe), device, loaded)
+    fingerprints = {f"{tool.kind}.{tool.name}": tool.fingerprint for tool in tools.values()}
+    for name, fingerprint in fingerprints.items():
+        if (trained or {}).get(name, fingerprint) != fingerprint:
+            raise UserError(f"{name}: is not the one that the run was trained with: its fingerprint has changed")
+    for name, tool in tools.items():
+        plan.run(name, tool)
+    columns = {name: names for name in extractors if (names := plan.agreed_names(name, tools[name]))}
+    plan.require_good()
+
+    kept = [row for row in everything if row not in plan.faults]
+    examples, notes = _with_words(plan, tools.get(WORDS), kept)
+    frames, intervals = {}, {}
+    for name in extractors:
+        keys = [plan.clips[name][row].item.key for row in kept]
+        if recipe.extract.aligner:
+            intervals[name] = [np.zeros((0, 2)) if e.times is None else e.times for e in examples]
+            frames[name] = tools[name].by_word(keys, intervals[name])
+        else:
+            frames[name], intervals[name] = [tools[name].store[k] for k in keys], [*map(tools[name].intervals, keys)]
+    examples = [
+        attrs.evolve(example, modalities=example.modalities | {name: frames[name][i] for name in frames})
+        for i, example in enumerate(examples)
+    ]
+    skipped = plan.skipped()
+    if skipped:
+        message = f"{len(skipped):,} clips are skipped, as extract.skip_bad says:{listed(skipped, 10)}"
+        notes.append(Note("skipped", message, tuple(clip.id for clip in skipped)))
+    try:
+        extracted = Corpus(examples, corpus.label_names, corpus.columns | columns)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    # Known by what it was made from, and not by its values, which another device would round differently.
+    sources = [(tool.store.folder.name, [c.item.key for c in plan.clips[n].values()]) for n, tool in tools.items()]
+    extracted.fingerprint = key_of(corpus.fingerprint, kept, sources, bool(recipe.extract.aligner))
+    notes += [
+        Note("no frames", f"{n:,} clips have no frames of {name}: kept, and masked")
+        for name, n in extracted.empty().items()
+        if name in frames
+    ]
+    return Extraction(
+        extracted,
+        kept,
+        skipped,
+        fingerprints,
+        intervals,
+        tuple(Note("hint", hint) for hint in plan.hints()),
+        tuple(notes),
+    )
+
+
+def _aligner(recipe: Recipe) -> str:
+    """Name the recipe's aligner, or else the default one, which then only transcribes."""
+    return next(name for kind, name in recipe.chosen if kind == "aligner")
+
+
+def _with_words(plan: Plan, aligner: Tool | None, kept: list[int]) -> tuple[list[Example], list[Note]]:
+    """Give the kept clips the words and times that the aligner found, and note what is doubtful in those."""
+    examples, mismatched, given, silent = [], [], 0, 0
+    for row in kept:
+        example = plan.corpus.examples[row]
+        if aligner and (clip := plan.clips[WORDS].get(row)):
+            found = aligner.store.details(key := clip.item.key)
+            example = attrs.evolve(example, words=found["words"], times=np.array(aligner.intervals(key)))
+            given, silent = given + bool(clip.words), silent + (not found["words"])
+            mismatched += [row] * bool(clip.words and found["mismatch"])
+        examples.append(example)
+    notes = [Note("no words", f"no speech was heard in {silent:,} clips, so they have no words")] * bool(silent)
+    if len(mismatched) > given / 3:  # a few right ones fit poorly too, in noise
+        message = (
+            f"{len(mismatched):,} of {given:,} transcripts do not fit their sound, such as "
+            f"{plan.corpus.name(mismatched[0])}. "
+            "The text column may have slipped, or be in a language that the aligner does not know"
+        )
+        notes.append(Note("transcript mismatch", message, tuple(plan.corpus.examples[row].id for row in mismatched)))
+    return examples, notes
+
+
+def suggested_recipe(catalog: Catalog) -> str | None:
+    """Name the bundled recipe that the default extractor suggests for recordings."""
+    return next((entry.load().recipe for entry in catalog["extractor"] if entry.default), None)
+
+
+def describe(corpus: Corpus) -> dict[str, Any]:
+    """Sum up a corpus's recordings for `data inspect`, from their headers. Nothing is decoded."""
+    clips = {row: media for row, e in enumerate(corpus.examples) if (media := e.media.get(Media.MAIN))}
+    files = survey({media.path: media.path.suffix.lower() in Media.SUFFIXES for media in clips.values()}, jobs=0)
+    faults, seconds, videos = [], 0.0, 0
+    for row, media in clips.items():
+        file = files[media.path]
+        if fault := file if isinstance(file, str) else file.fault(media, needs_sound=True):
+            faults.append(f"{corpus.name(row)}: {media.path}: {fault}")
+        elif isinstance(file, File) and file.header:
+            seconds, videos = seconds + file.seconds(media), videos + file.header.pictures
+    return {"files": len(files), "minutes": round(seconds / 60, 1), "with_video": videos, "faults": faults}

@@ -1,0 +1,1 @@
+"""Recordings: decoding them, checking their files, and sharing out the work on them."""

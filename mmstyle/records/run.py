@@ -1,0 +1,156 @@
+"""What a run stores besides its weights and its recipe. docs/runs.md describes the files."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypedDict
+
+import attrs
+
+from mmstyle.notes import Note
+
+Metrics = dict[str, float]  # by name
+
+
+@attrs.frozen
+class PretrainedModel:
+    """A pretrained model that a run depends on and does not hold, with the fingerprints of its parts."""
+
+    name: str
+    weights: str
+    tokenizer: str = ""
+
+
+@attrs.frozen
+class SkippedClip:
+    id: str
+    file: str
+    fault: str
+    place: str  # in the data, for messages
+
+
+@attrs.frozen
+class DataInfo:
+    fingerprint: str
+    vectors: str | None  # the fingerprint of the file of word vectors
+    clips: dict[str, int]  # by split
+    warnings: list[str]
+    extracted_by: dict[str, str] = attrs.field(factory=dict)  # the fingerprint of each extractor and aligner
+    skipped: list[SkippedClip] = attrs.field(factory=list)
+
+
+@attrs.frozen
+class Inputs:
+    """All that a run needs and that stays outside its folder."""
+
+    data: DataInfo
+    bases: dict[str, PretrainedModel]  # by role, such as "backbone"
+
+
+@attrs.frozen
+class Change:
+    """Settings that a resume changed."""
+
+    step: int
+    settings: dict[str, tuple[str, str]]  # each key's value before and after
+
+
+@attrs.frozen(kw_only=True)
+class RunInfo(Inputs):
+    """run.json."""
+
+    versions: dict[str, str]  # of Python and the main packages
+    plugins: dict[str, str]  # the version of each package or file that provides a component
+    components: dict[str, str]  # the provider of each "kind.name"
+    sources: dict[str, str]  # a hash of the code of each "kind.name"
+    settings: dict[str, str]
+    choice: str  # one line on the task, and why it is that one
+    notes: list[Note]
+    hardware: dict[str, Any]
+    changes: list[Change] = attrs.field(factory=list)
+
+
+class EpochLine(TypedDict):
+    """A line of history.jsonl."""
+
+    epoch: int
+    step: int
+    train_seconds: float
+    loss: float
+    losses: dict[str, float]
+    valid: Metrics
+
+
+@attrs.frozen
+class RunMetrics:
+    """metrics.json."""
+
+    valid: Metrics
+    parameters: dict[str, int]  # "total" and "trainable"
+    baseline: dict[str, Metrics]  # by split: those of a model that ignores its input
+    best_epoch: int = 0  # 0 over pooled folds
+    test: Metrics | None = None
+
+    @property
+    def splits(self) -> dict[str, Metrics]:
+        """The metrics of each split that was scored, test last."""
+        return {"valid": self.valid} | ({} if self.test is None else {"test": self.test})
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**self.splits, "best_epoch": self.best_epoch, "parameters": self.parameters, "baseline": self.baseline}
+
+
+@attrs.frozen
+class ScoredSplit:
+    """Columns with an entry for each scored clip. Labels and predictions are cells of a predictions file."""
+
+    id: list[str]
+    label: list[Any]
+    prediction: list[Any]
+    words: list[str]
+    score: list[float]  # their mean is the monitored metric
+    speaker: list[str | None] | None = None  # None if they were not recorded
+    outputs: list[Any] | None = None  # with `targets`, what the task's metrics were given: folds are pooled by these
+    targets: list[Any] | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["ScoredSplit"]) -> "ScoredSplit":
+        """Join the clips of several folds in the order of their ids, so that any two assignments to folds pair."""
+        ids = [name for part in parts for name in part.id]
+        order, columns = sorted(range(len(ids)), key=ids.__getitem__), {}
+        for field in attrs.fields(cls):
+            if None not in (pieces := [getattr(part, field.name) for part in parts]):
+                cells = [cell for piece in pieces for cell in piece]
+                columns[field.name] = [cells[row] for row in order]
+        return cls(**columns)
+
+
+@attrs.frozen(kw_only=True)
+class ScoredClips:
+    """clips.json."""
+
+    monitor: str
+    higher_is_better: bool
+    label_names: list[str]
+    label_kind: Literal["number", "numbers", "class", "multilabel"]
+    warnings: list[Note]  # what is suspect in the answers
+    headline: list[str] | None
+    baseline: str  # what the model that ignores its input answers, such as "majority"
+    splits: dict[str, ScoredSplit]
+
+
+@attrs.frozen
+class SavedSplits:
+    """splits.json: columns with an entry for each clip."""
+
+    id: list[str]
+    speaker: list[str | None]
+    split: list[Literal["train", "valid", "test"]]
+    key: list[str] | None = None  # see `corpus.identity`. None if the clips are known by their rows alone
+
+
+@attrs.frozen(eq=False)
+class FinishedRun:
+    """A finished run's figures, or those of one seed's pooled folds. Reading them builds no model."""
+
+    metrics: RunMetrics
+    clips: ScoredClips
+    seconds: float = 0.0  # of training

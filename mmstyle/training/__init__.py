@@ -1,0 +1,1 @@
+"""Building a model and training it: updates, epochs, checkpoints and evaluation."""
