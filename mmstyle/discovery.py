@@ -15,35 +15,52 @@ from mmstyle import hookspecs
 from mmstyle._files import absolute, as_list
 from mmstyle.errors import UserError
 from mmstyle.kinds import KINDS
-from mmstyle.registry import Catalog, Entry, Provider, Registries, Registry
+from mmstyle.registry import Catalog, Provider, ReadyModel, Registries, Registry
 
 
 def discover(plugins: Iterable[object] = ()) -> Catalog:
     """Collect the installed plugins, then `plugins`: Python files, or objects that hold the hook."""
-    found: list[Entry] = []
+    catalog = {kind: Registry(kind, Provider("mmstyle", "")) for kind in KINDS}
+    for registries in _registered(plugins):
+        for kind in KINDS.values():
+            for entry in getattr(registries, kind.plural):
+                catalog[kind.name]._put(entry)
+    return catalog
+
+
+def ready_models(plugins: Iterable[object] = ()) -> dict[str, ReadyModel]:
+    """Collect the ready models of the installed plugins and of `plugins`, by name."""
+    found: dict[str, ReadyModel] = {}
+    for model in (model for registries in _registered(plugins) for model in registries.ready_models):
+        if (other := found.setdefault(model.name, model)) is not model:
+            raise UserError(
+                f'the ready model "{model.name}" is registered twice: by {other.provider} and by {model.provider}. '
+                "Rename one of them"
+            )
+    return found
+
+
+def _registered(plugins: Iterable[object]) -> list[Registries]:
+    found = []
     for point in metadata.entry_points(group="mmstyle"):
         provider = Provider(point.dist.name, point.dist.version) if point.dist else Provider(point.name, "")
         try:
-            found += _entries(point.load(), provider)
+            found.append(_register(point.load(), provider))
         except Exception as error:  # one broken package must not take the others down
             logger.warning(f"skipped the installed plugin {provider}: {type(error).__name__}: {error}")
     for plugin in as_list(plugins):
         try:
             if isinstance(plugin, str | os.PathLike):
-                found += _entries(*_import_file(Path(plugin)))
+                found.append(_register(*_import_file(Path(plugin))))
             else:
-                found += _entries(plugin, Provider(getattr(plugin, "__name__", repr(plugin)), "in memory"))
+                found.append(_register(plugin, Provider(getattr(plugin, "__name__", repr(plugin)), "in memory")))
         except Exception as error:
             cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             raise UserError(f"plugin {plugin}: {cause}") from error
-
-    catalog = {kind: Registry(kind, Provider("mmstyle", "")) for kind in KINDS}
-    for entry in found:
-        catalog[entry.kind]._put(entry)
-    return catalog
+    return found
 
 
-def _entries(plugin: object, provider: Provider) -> list[Entry]:
+def _register(plugin: object, provider: Provider) -> Registries:
     """Call one plugin's hook on registries of its own, so that a failure leaves nothing behind."""
     manager = pluggy.PluginManager("mmstyle")
     manager.add_hookspecs(hookspecs)
@@ -56,7 +73,7 @@ def _entries(plugin: object, provider: Provider) -> list[Entry]:
         raise UserError("it has no `mmstyle_register(registry)` function marked with @mmstyle.hookimpl")
     registries = Registries(provider)
     manager.hook.mmstyle_register(registry=registries)
-    return [entry for registry in vars(registries).values() for entry in registry]
+    return registries
 
 
 def _import_file(path: Path) -> tuple[object, Provider]:

@@ -1,16 +1,18 @@
-"""`list`: the components and recipes that there are. It imports no component, and so does not wait for torch."""
+"""`list`: the components, recipes and ready models that there are. It imports no component, and so not torch."""
 
 import ast
 import importlib.util
 import inspect
 import itertools
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import attrs
 
-from mmstyle.discovery import discover
+from mmstyle._files import as_list
+from mmstyle.discovery import discover, ready_models
 from mmstyle.errors import UserError, suggest
 from mmstyle.kinds import KINDS
 from mmstyle.recipe import files
@@ -27,23 +29,31 @@ class SourceOption:
 
 
 def list_components(kind: str | None = None, *, plugins: Iterable[object] = ()) -> dict[str, list[dict[str, Any]]]:
-    """List each registry's components and the bundled recipes, with providers, summaries and options.
+    """List the components, the bundled recipes and the ready models, with providers, summaries and options.
 
     Args:
-        kind: one registry, such as "normalizers", or "recipes". By default all.
+        kind: one registry, such as "normalizers"; or "recipes", or "ready_models". By default all.
         plugins: Python files, or modules, that register more components.
     """
     singular = {known.plural: known.name for known in KINDS.values()}
-    kinds = [*singular, "recipes"]
+    kinds = every = [*singular, "recipes", "ready_models"]
     if kind is not None:
-        kinds = [name for name in kinds if name.rstrip("s") == kind.lower().rstrip("s")]
-        if not kinds:
-            raise UserError(f'unknown kind "{kind}"; {suggest(kind, [*singular, "recipes"])}')
-    catalog = discover(plugins)
+        asked = re.sub("[- ]", "_", kind.lower()).rstrip("s")
+        if not (kinds := [name for name in every if asked in (name.rstrip("s"), name.partition("_")[0])]):
+            raise UserError(f'unknown kind "{kind}"; {suggest(kind, every)}')
+    plugins = as_list(plugins)
+    catalog, others = discover(plugins), {"recipes": _recipes, "ready_models": lambda: _ready_models(plugins)}
     return {
-        name: [_describe(entry) for entry in catalog[singular[name]]] if name in singular else _recipes()
+        name: [_describe(entry) for entry in catalog[singular[name]]] if name in singular else others[name]()
         for name in kinds
     }
+
+
+def _ready_models(plugins: Iterable[object]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "provider": model.provider.name, "summary": model.summary, "options": {}}
+        for name, model in ready_models(plugins).items()
+    ]
 
 
 def _recipes() -> list[dict[str, Any]]:

@@ -2,7 +2,9 @@
 
 import ast
 import hashlib
+import os
 import pkgutil
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache
@@ -15,7 +17,7 @@ from loguru import logger
 from mmstyle.errors import UserError, suggest
 from mmstyle.kinds import KINDS, Component, add_defaults, has_config
 
-__all__ = ["Registries", "Registry"]
+__all__ = ["ReadyModels", "Registries", "Registry"]
 
 C = TypeVar("C", bound=Component)
 
@@ -141,11 +143,44 @@ class Registry:
         return self._entries[name]
 
 
+@attrs.frozen
+class ReadyModel:
+    name: str
+    folder: Path
+    summary: str
+    provider: Provider
+
+
+class ReadyModels:
+    """The packed models that a plugin ships, which commands take by name in place of a run's folder."""
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider, self._models = provider, list[ReadyModel]()
+
+    def add(self, name: str, folder: str | os.PathLike[str], summary: str = "") -> None:
+        """Register a ready model.
+
+        Args:
+            name: what commands call it: letters, digits, dots, hyphens and underscores.
+            folder: what `mmstyle pack` wrote, such as `Path(__file__).parent / "model"`.
+            summary: one line for `mmstyle list`.
+        """
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise UserError(f'a ready model may not be called "{name:.40}": use letters, digits, ".", "-" and "_"')
+        self._models.append(ReadyModel(name, Path(folder).resolve(), summary, self._provider))
+
+    def __iter__(self) -> Iterator[ReadyModel]:
+        return iter(self._models)
+
+
 class Registries:
     """What `mmstyle_register` receives: a `Registry` for each kind, under the kind's plural, such as `normalizers`."""
 
+    ready_models: ReadyModels
+
     def __init__(self, provider: Provider) -> None:
         vars(self).update({kind.plural: Registry(kind.name, provider) for kind in KINDS.values()})
+        self.ready_models = ReadyModels(provider)
 
     def __getattr__(self, plural: str) -> Registry:
         raise AttributeError(f'there is no registry "{plural}"; {suggest(plural, vars(self))}')

@@ -94,6 +94,7 @@ def evaluate(
         Option("--rewrites", metavar="PREFIX", help="Score another system's rewrites, in the files PREFIX.STYLE."),
     ] = None,
     as_json: Json = False,
+    sets: Sets = None,
     device: Device = None,
     plugins: Plugins = None,
 ) -> None:
@@ -106,6 +107,7 @@ def evaluate(
         shuffle=shuffle or (),
         perturb=perturb or (),
         rewrites=rewrites,
+        overrides=sets or (),
         device=device,
         plugins=plugins or (),
     )
@@ -125,11 +127,14 @@ def predict(
     missing: Annotated[
         list[str] | None, Option("--missing", metavar="MODALITY", help="Predict with it masked. Repeatable.")
     ] = None,
+    sets: Sets = None,
     device: Device = None,
     plugins: Plugins = None,
 ) -> None:
     """Write a run's prediction for each clip."""
-    rows = mmstyle.predict(run, data, out=out, missing=missing or (), text=text, device=device, plugins=plugins or ())
+    rows = mmstyle.predict(
+        run, data, out=out, missing=missing or (), text=text, overrides=sets or (), device=device, plugins=plugins or ()
+    )
     if out:
         say(f"wrote {len(rows):,} predictions to {out}")
     else:
@@ -149,11 +154,13 @@ def check(recipe: Recipe, data: Data = None, sets: Sets = None, device: Device =
 
 @app.command("list")
 def list_components(
-    kind: Annotated[str | None, Argument(metavar="[KIND]", help="One registry, with its options; or recipes.")] = None,
+    kind: Annotated[
+        str | None, Argument(metavar="[KIND]", help="One kind, with its options; recipes; or ready.")
+    ] = None,
     as_json: Json = False,
     plugins: Plugins = None,
 ) -> None:
-    """Show the registered components and the bundled recipes."""
+    """Show the registered components, the bundled recipes and the ready models."""
     found = mmstyle.list_components(kind, plugins=plugins or ())
     if as_json:
         say_json(found)
@@ -164,7 +171,7 @@ def list_components(
             options = ", ".join(f"{key} = {json.dumps(value)}" for key, value in entry["options"].items())
             details = f"\n{options}" if kind and options else ""
             rows.append([entry["name"], entry["provider"], entry["summary"] + details])
-        say_table([name, "provider", ""], rows)
+        say_table([name.replace("_", " "), "provider", ""], rows)
         say("")
 
 

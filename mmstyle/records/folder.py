@@ -26,6 +26,12 @@ from mmstyle.records.run import (
 _LOCK = ".lock"
 _STARTING = ".starting"  # there until run.json is: it marks the folder's files as ours, and as worth nothing yet
 
+PACK = "pack.json"  # marks a folder as a pack: a run less all that tells of its data
+PACKED_FILES = (
+    *(PACK, "README.md", "recipe.toml", "run.json", "metrics.json", checksums.MANIFEST),
+    *("model.safetensors", "features.json", "features.safetensors", "vocabulary.json"),
+)
+
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
@@ -43,6 +49,15 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return self.metrics.exists()
+
+    @property
+    def packed(self) -> bool:
+        return (self.path / PACK).exists()
+
+    def require_unpacked(self, needer: str) -> None:
+        """Refuse a pack for what needs the run's own clips or history. `needer` says what that is."""
+        if self.packed:
+            raise UserError(f"{self.path}: is a pack, which holds nothing of its data; {needer} needs the run's folder")
 
     @property
     def _unstarted(self) -> bool:
@@ -134,6 +149,7 @@ class RunFolder:
         self.checkpoint.unlink(missing_ok=True)
 
     def read_clips(self) -> ScoredClips:
+        self.require_unpacked("a report or a study")
         checksums.verify(self.path, [self.clips])
         return read_record(self.clips, ScoredClips, upgrade.scored_clips)
 
@@ -154,6 +170,7 @@ class RunFolder:
         write_json(self.splits, converter.unstructure(splits))  # columns alone, so that it loads as a table
 
     def read_history(self) -> list[EpochLine]:
+        self.require_unpacked("a report or a study")
         with reading(self.history, "a history"):
             return [json.loads(line) for line in self.history.read_text(encoding="utf-8").splitlines()]
 

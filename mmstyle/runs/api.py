@@ -1,4 +1,4 @@
-"""`Run`, and the functions that open a run folder and use it once."""
+"""`Run`, and the functions that open a run and use it once."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -10,10 +10,12 @@ from torch import nn
 from mmstyle._files import StrPath, absolute, as_list, new_file
 from mmstyle.errors import UserError
 from mmstyle.families.base import Row
+from mmstyle.recipe.files import Overrides, parse_overrides
 from mmstyle.records.folder import RunFolder
 from mmstyle.runs.evaluate import open_splits, score
 from mmstyle.runs.inputs import Input
 from mmstyle.runs.load import LoadedModel
+from mmstyle.runs.locate import locate
 from mmstyle.runs.perturb import Damage
 from mmstyle.runs.predict import predict_rows
 from mmstyle.runs.results import write_predictions
@@ -29,9 +31,13 @@ class Run:
     metrics: dict[str, Any]  # as in metrics.json; of an unfinished run, only `valid` and `best_epoch`
     finished: bool  # if false, the weights are those of the best epoch so far
 
-    def __init__(self, path: StrPath, *, plugins: Iterable[object] = (), device: str | None = None) -> None:
-        self.path = absolute(path)
-        self._folder, self._plugins, self._device = RunFolder(self.path), as_list(plugins), device
+    def __init__(
+        self, path: StrPath, *, plugins: Iterable[object] = (), device: str | None = None, overrides: Overrides = ()
+    ) -> None:
+        self._plugins, self._device = as_list(plugins), device
+        self._overrides = {".".join(key): value for key, value in parse_overrides(overrides).items()}
+        self.path = locate(path, self._plugins)
+        self._folder = RunFolder(self.path)
         self._best = best_so_far(self._folder)
         self.finished = self._best is None
         self.metrics = self._best.metrics if self._best else self._folder.read_metrics().as_dict()
@@ -41,7 +47,7 @@ class Run:
 
     @cached_property
     def _loaded(self) -> LoadedModel:
-        return LoadedModel(self._folder, self._plugins, self._device, self._best)
+        return LoadedModel(self._folder, self._plugins, self._device, self._best, self._overrides)
 
     @property
     def model(self) -> nn.Module:
@@ -91,6 +97,8 @@ class Run:
         drop, shuffle = as_list(drop), as_list(shuffle)
         if rewrites is not None and (drop or shuffle or damages):
             raise UserError("--rewrites: were written already, so --drop, --shuffle and --perturb cannot change them")
+        if data is None and self._folder.packed and not self._loaded.recipe.data.path:
+            raise UserError(f"{self.path}: is a pack, which holds nothing of its data; name some with --data")
         scorer, names = open_splits(self._loaded, data, split)
         if rewrites is not None:
             with self._loaded.running():
@@ -111,15 +119,17 @@ class Run:
         return self._loaded.family.transfer(self._loaded.scorer({}), lines, to, strength, beam)
 
 
-def load(run: StrPath, *, device: str | None = None, plugins: Iterable[object] = ()) -> Run:
-    """Open a run folder, and check its files. An unfinished run opens at its best epoch so far, with a warning.
+def load(run: StrPath, *, overrides: Overrides = (), device: str | None = None, plugins: Iterable[object] = ()) -> Run:
+    """Open a run, and check its files. An unfinished run opens at its best epoch so far, with a warning.
 
     Args:
-        run: the run's folder.
+        run: the folder of a run or a pack, the name of an installed ready model, or "hf://OWNER/NAME[@REVISION]".
+        overrides: recipe keys to replace, as a dict or as a list of "KEY=VALUE". Only those that the weights do not
+            depend on are allowed, such as a reader's columns or the folder of a copy of a pretrained model.
         device: where the model runs. By default the best that there is.
         plugins: the Python files, or modules, that the run was trained with.
     """
-    opened = Run(run, plugins=plugins, device=device)
+    opened = Run(run, plugins=plugins, device=device, overrides=overrides)
     _ = opened.model
     return opened
 
@@ -133,16 +143,17 @@ def evaluate(
     shuffle: str | Iterable[str] = (),
     perturb: str | Iterable[str] = (),
     rewrites: StrPath | None = None,
+    overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
 ) -> Metrics:
     """Score a run, as `mmstyle eval` does.
 
     Args:
-        run, device, plugins: as for `load`.
+        run, overrides, device, plugins: as for `load`.
         data, split, drop, shuffle, perturb, rewrites: as for `Run.evaluate`.
     """
-    opened = load(run, device=device, plugins=plugins)
+    opened = load(run, overrides=overrides, device=device, plugins=plugins)
     return opened.evaluate(data, split=split, drop=drop, shuffle=shuffle, perturb=perturb, rewrites=rewrites)
 
 
@@ -153,16 +164,18 @@ def predict(
     out: StrPath | None = None,
     missing: str | Iterable[str] = (),
     text: str | None = None,
+    overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
 ) -> list[Row]:
     """Predict with a run, as `mmstyle predict` does.
 
     Args:
-        run, device, plugins: as for `load`.
+        run, overrides, device, plugins: as for `load`.
         data, out, missing, text: as for `Run.predict`.
     """
-    return load(run, device=device, plugins=plugins).predict(data, out, missing=missing, text=text)
+    opened = load(run, overrides=overrides, device=device, plugins=plugins)
+    return opened.predict(data, out, missing=missing, text=text)
 
 
 def transfer(
@@ -172,13 +185,15 @@ def transfer(
     to: str | int,
     strength: float = 1.0,
     beam: int | None = None,
+    overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
 ) -> list[str]:
     """Rewrite lines with a run, as `mmstyle transfer` does.
 
     Args:
-        run, device, plugins: as for `load`.
+        run, overrides, device, plugins: as for `load`.
         lines, to, strength, beam: as for `Run.transfer`.
     """
-    return load(run, device=device, plugins=plugins).transfer(lines, to, strength=strength, beam=beam)
+    opened = load(run, overrides=overrides, device=device, plugins=plugins)
+    return opened.transfer(lines, to, strength=strength, beam=beam)

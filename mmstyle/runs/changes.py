@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import attrs
 import tomli_w
 
-from mmstyle import upgrade
+from mmstyle import hub, upgrade
 from mmstyle._files import write
 from mmstyle.contracts import Model
 from mmstyle.contracts.tasks import AnyTask
@@ -15,9 +15,7 @@ from mmstyle.recipe import files
 from mmstyle.recipe.resolve import Recipe
 from mmstyle.records.folder import RunFolder
 from mmstyle.records.io import write_record
-from mmstyle.records.run import (
-    Change,
-)
+from mmstyle.records.run import Change
 
 Changes = Mapping[str, tuple[str, str]]  # each key's recorded value, and its new one
 
@@ -25,13 +23,45 @@ Changes = Mapping[str, tuple[str, str]]  # each key's recorded value, and its ne
 ADJUSTABLE = tuple(
     f"train.{key}" for key in ("lr", "group_lr", "schedule", "warmup", "clip", "epochs", "max_steps", "patience")
 )
+# How new input is read and labelled. The weights do not depend on that.
+_READING = ("extract.skip_bad", "data.classes", "data.raters", "split.names", "corpus")
+
+
+def _editable(recipe: Recipe) -> set[str]:
+    """Name the components' options that a finished run may change."""
+    declared = {"model": recipe.component(Model).editable, "task": recipe.component(AnyTask).editable}
+    keys = {f"{kind}.{recipe.use[kind]}.{key}" for kind, names in declared.items() for key in names}
+    for kind, name in recipe.chosen:
+        if kind in ("extractor", "aligner"):
+            # Their pretrained models may move, since extraction checks their fingerprints. An aligner that only
+            # transcribes new input had no part in training.
+            unused = kind == "aligner" and not recipe.extract.aligner
+            fields = attrs.fields(type(recipe.config(kind, name)))
+            keys |= {f"{kind}.{name}.{f.name}" for f in fields if unused or f.converter is hub.folder_or_name}
+    return keys
+
+
+def require_settable(folder: RunFolder, saved: Recipe, changed: Recipe) -> None:
+    """Refuse each `--set` that would use a run's weights under settings that they were not trained with."""
+    then, now = saved.settings(execution=False), changed.settings(execution=False)
+    info = folder.read_info()
+    bases = {base.name for base in info.bases.values()}  # these too are known by their fingerprints
+    free = [*sorted(_editable(saved) | {key for key in then if info.settings.get(key) in bases}), *_READING]
+    refused = {
+        key: (then.get(key, "nothing"), now[key])
+        for key in now
+        if now[key] != then.get(key) and not any(f"{key}.".startswith(f"{name}.") for name in free)
+    }
+    if refused:
+        raise UserError(
+            f"--set: {folder.path} was trained with {_spelt(refused)}. A trained run can change its paths, how it "
+            f"computes, a reader's options, and {', '.join(free)}"
+        )
 
 
 def require_unedited(folder: RunFolder, recipe: Recipe) -> None:
     """Refuse to use a run's weights under settings that they were not trained with."""
-    editable = {"model": recipe.component(Model).editable, "task": recipe.component(AnyTask).editable}
-    free = {f"{kind}.{recipe.use[kind]}.{key}" for kind, keys in editable.items() for key in keys}
-    free |= set(() if folder.finished else ADJUSTABLE)  # an edit that is meant for the next resume
+    free = _editable(recipe) | set(() if folder.finished else ADJUSTABLE)  # an edit that is meant for the next resume
     changes = folder.changed_settings(recipe.settings(execution=False))
     if refused := {key: change for key, change in changes.items() if key not in free}:
         raise UserError(

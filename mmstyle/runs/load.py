@@ -24,7 +24,7 @@ from mmstyle.recipe import files
 from mmstyle.recipe.files import SET, Overrides, parse_overrides
 from mmstyle.recipe.resolve import Recipe, former_defaults, resolve
 from mmstyle.records.folder import RunFolder
-from mmstyle.runs.changes import require_unedited
+from mmstyle.runs.changes import require_settable, require_unedited
 from mmstyle.runs.distribution_shift import warn_of_far_values
 from mmstyle.runs.unfinished import BestSoFar, saved_features
 from mmstyle.training.build import build
@@ -57,7 +57,12 @@ class LoadedModel:
     """A run's model and features, rebuilt from its folder. An unfinished run comes with its `best` epoch so far."""
 
     def __init__(
-        self, folder: RunFolder, plugins: Iterable[object], device: str | None, best: BestSoFar | None = None
+        self,
+        folder: RunFolder,
+        plugins: Iterable[object],
+        device: str | None,
+        best: BestSoFar | None = None,
+        overrides: Overrides = (),
     ) -> None:
         self.folder, self.info, self.world = folder, folder.read_info(), World(pick_device(device))
         self.data_changed = False  # whether any data that it has scored is not what it was trained on
@@ -67,7 +72,8 @@ class LoadedModel:
         folder.verify()
         # A kernel that suited the training device may not exist on this one.
         resets = [key for key in saved.execution_keys() if key[0] != "train"]
-        self.recipe = resolve(saved.written.without(resets), saved.catalog)
+        self.recipe = resolve(saved.written.without(resets).overlaid(parse_overrides(overrides), SET), saved.catalog)
+        require_settable(folder, saved, self.recipe)
         self.family, tokenizer = family_of(self.recipe.component(AnyTask)), own_tokenizer(self.recipe)
         self.features = saved_features(folder, self.recipe, tokenizer, self.world)
         self.assembly = build(self.recipe, self.features.spec)
