@@ -72,11 +72,13 @@ class Example:
     vectors: np.ndarray | None = attrs.field(default=None, converter=attrs.converters.optional(_frames))
     modalities: dict[str, np.ndarray] = attrs.field(factory=dict, converter=_modalities)  # each [T, D]
     label: Label | None = attrs.field(default=None, converter=_label)
+    votes: dict[str, float] | None = None  # how many raters chose each class. Only `data.raters = "soft"` keeps them
     other_labels: dict[str, float] | None = None  # further scores, for a task that cannot take `label`
     split: str | None = None
     speaker: str | None = None
     corpus: str = ""  # the name of its corpus, in a run on several
     dialogue: str | None = None  # the conversation that it is a turn of
+    turn: float | None = None  # its place in that dialogue, by which the turns are sorted
     fields: Mapping[str, str] = attrs.field(factory=dict)  # the other columns of its table, by lower-case name
     key: str = ""  # its identity, from its content. Readers leave it empty; see `corpus.identity`
     own_id: bool | None = None  # false if `id` only numbers the rows. None: false if all the ids are row numbers

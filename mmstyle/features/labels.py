@@ -109,6 +109,16 @@ def encode_labels(corpus: Corpus, rows: Sequence[int], spec: DataSpec) -> np.nda
         return np.array(encoded, np.int64 if spec.label_kind == "class" else np.float32)
 
 
+def encode_shares(corpus: Corpus, rows: Sequence[int], spec: DataSpec) -> np.ndarray | None:
+    """Return each class's share of the raters' votes, [N, K]; None unless `data.raters = "soft"` kept any votes."""
+    examples = [corpus.examples[row] for row in rows]
+    if spec.label_kind != "class" or not any(example.votes for example in examples):
+        return None
+    votes = [example.votes or {str(example.label): 1.0} for example in examples]
+    counts = np.array([[own.get(name, 0) for name in spec.label_names] for own in votes], np.float32)
+    return counts / counts.sum(1, keepdims=True).clip(1e-9)
+
+
 def with_label_statistics(spec: DataSpec, corpus: Corpus, train: Sequence[int]) -> DataSpec:
     """Add the mean and standard deviation of the `train` rows' labels, and the range of all the corpus's numbers."""
     labels = encode_labels(corpus, train, spec)

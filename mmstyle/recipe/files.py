@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import tomli_w
 
 from mmstyle import upgrade
-from mmstyle._files import StrPath, absolute, expanded, new_file, reading, write
+from mmstyle._files import StrPath, absolute, as_list, expanded, new_file, reading, write
 from mmstyle.errors import UserError, suggest
 
 MAX_BYTES = 1 << 20
@@ -21,7 +21,10 @@ MAX_DEPTH = 16  # of `extends`, and of tables within tables
 
 Key = tuple[str, ...]
 Overrides = Mapping[str, Any] | Iterable[str]  # {"train.lr": 0.01} or ["train.lr=0.01"]
+DataPaths = StrPath | Sequence[StrPath]  # one corpus, or several
 
+# Tables whose keys are names from the user's data, which may hold dots.
+_TABLES_OF_NAMES = (("classes", "rename"), ("split", "names"))
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A checkout keeps the recipes at its top; a wheel carries them inside the package.
 BUNDLED = _PACKAGE / "_recipes" if (_PACKAGE / "_recipes").is_dir() else _PACKAGE.parent / "recipes"
@@ -132,13 +135,41 @@ def read(name: StrPath, overrides: Overrides = ()) -> RawRecipe:
     return written.overlaid(parse_overrides(overrides), SET)
 
 
-def with_flags(written: RawRecipe, data: StrPath | None = None, seed: int | None = None) -> RawRecipe:
-    """Lay `--data` and `--seed` over a recipe."""
-    if data is not None:
-        if not absolute(data).exists():
-            raise UserError(f"--data: there is no file or folder {absolute(data)}")
-        written = written.overlaid({("data", "path"): str(absolute(data))}, "--data")
+def with_flags(written: RawRecipe, data: DataPaths | None = None, seed: int | None = None) -> RawRecipe:
+    """Lay `--data` and `--seed` over a recipe. Each of several paths becomes a `[corpus.NAME]`."""
+    if paths := [] if data is None else [absolute(path) for path in as_list(data)]:
+        written = with_data(written, paths, "--data")
     return written if seed is None else written.overlaid({("train", "seed"): plain(seed)}, "--seed")
+
+
+def with_data(written: RawRecipe, paths: Sequence[Path], flag: str) -> RawRecipe:
+    """Replace a recipe's data. A `[corpus.NAME]` keeps its keys if one of the paths has that name."""
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{flag}: there is no file or folder {path}")
+        if paths.count(path) > 1:
+            raise UserError(f"{flag}: {path} is given twice")
+    named = dict(zip(corpus_names(paths), paths, strict=True))
+    tables = [key for key in written.values if key[0] == "corpus" and len(key) > 1]
+    for key in tables:
+        if key[1] not in named and written.origins[key].endswith(SET):
+            raise UserError(f'{SET}: {".".join(key)}: {flag} names no corpus "{key[1]}"; {suggest(key[1], named)}')
+    written = written.without([key for key in tables if key[1] not in named])
+    if len(paths) == 1 and not any(key[1] in named for key in tables):
+        return written.overlaid({("data", "path"): str(paths[0])}, flag)
+    values: dict[Key, Any] = {("corpus", name, "path"): str(path) for name, path in named.items()}
+    return written.without([("data", "path")]).overlaid(values, flag)
+
+
+def corpus_names(paths: Sequence[Path]) -> list[str]:
+    """Name each corpus after its folder. Where two would share a name, take the file's name, or more of the path."""
+    folders = [(path if path.is_dir() else path.parent).name for path in paths]
+    stems = [folder if path.is_dir() else path.stem for path, folder in zip(paths, folders, strict=True)]
+    above = [(path if path.is_dir() else path.parent).parent.name for path in paths]
+    numbered = [f"{folder}-{number}" for number, folder in enumerate(folders, 1)]
+    choices = [[name.replace(".", "_") or "corpus" for name in names] for names in (folders, stems, above, numbered)]
+    names = [next(c[i] for c in choices if c.count(c[i]) == 1) for i in range(len(paths))]
+    return names if len(set(names)) == len(names) else choices[-1]
 
 
 def copy(recipe: StrPath, dest: StrPath | None = None) -> Path:
@@ -161,7 +192,9 @@ def copy(recipe: StrPath, dest: StrPath | None = None) -> Path:
 def flatten(table: Mapping[str, Any], origin: str, prefix: Key = (), clears: bool = False) -> Iterator[tuple[Key, Any]]:
     """Yield a table's values by their whole keys. With `clears`, an empty table is a value, as in an override."""
     for name, value in table.items():
-        key = (*prefix, *name.split("."))
+        key = (*prefix, *str(name).split("."))
+        if end := next((end for end in range(2, len(key)) if key[end - 2 : end] in _TABLES_OF_NAMES), 0):
+            key = (*key[:end], ".".join(key[end:]))
         if len(key) > MAX_DEPTH:
             raise UserError(f"{origin}: tables are nested more than {MAX_DEPTH} deep")
         if isinstance(value, Mapping) and (value or not clears):

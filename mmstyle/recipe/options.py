@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NewType, TypeVar
 
 import attrs
 import cattrs
@@ -19,6 +19,7 @@ from mmstyle.upgrade import FORMERLY
 T = TypeVar("T")
 Validator = Callable[[Any, Any, Any], None]
 Problem = tuple[str, str]  # a key within the table, and what is wrong with it
+ClassName = NewType("ClassName", str)  # a string, or a whole number where the classes are numbered
 
 _EXECUTION = "mmstyle.execution"
 
@@ -121,6 +122,7 @@ _converter = cattrs.Converter(detailed_validation=False, forbid_extra_keys=True)
 for _kind in _NAMES:
     _converter.register_structure_hook(_kind, _scalar)
 _converter.register_structure_hook(Path, _path)
+_converter.register_structure_hook(ClassName, lambda name, _: str(name) if type(name) is int else _scalar(name, str))
 _converter.register_structure_hook_func(lambda kind: typing.get_origin(kind) is Literal, _choice)
 
 
@@ -131,6 +133,8 @@ def _convert(value: Any, kind: Any) -> Any:
             kinds = [k for k in kinds if (typing.get_origin(k) in (tuple, list)) == isinstance(value, list | tuple)]
         if len(kinds) == 1:
             kind = kinds[0]
+    if attrs.has(kind) and not isinstance(value, dict):
+        raise ValueError(f"expected a table, not {value!r:.80}")
     if typing.get_origin(kind) in (tuple, list, dict):
         return _container(value, kind)
     return _converter.structure(value, kind)
@@ -144,8 +148,13 @@ def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list
         if key not in fields:
             problems.append((key, f"unknown key; {suggest(key, fields)}"))
             continue
+        if attrs.has(kind := fields[key].type or Any) and isinstance(value, dict):  # a table within the table
+            inner, faults = structure(value, kind)
+            problems += [(f"{key}.{name}".rstrip("."), fault) for name, fault in faults]
+            values |= {} if inner is None else {key: inner}
+            continue
         try:
-            values[key] = _convert(value, fields[key].type or Any)
+            values[key] = _convert(value, kind)
         except (ValueError, TypeError, KeyError, StructureHandlerNotFoundError, ForbiddenExtraKeysError) as error:
             problems.append((key, str(error)))
     required = [name for name, field in fields.items() if field.default is attrs.NOTHING]

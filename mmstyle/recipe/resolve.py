@@ -10,7 +10,16 @@ from mmstyle import upgrade
 from mmstyle.errors import UserError, suggest
 from mmstyle.recipe.files import ROW, SET, VARY, Key, RawRecipe, show_value, shown
 from mmstyle.recipe.options import execution_keys, structure, unstructure
-from mmstyle.recipe.tables import AUTO, DataConfig, ExtractConfig, SplitConfig, TrainConfig, UseConfig
+from mmstyle.recipe.tables import (
+    AUTO,
+    AugmentConfig,
+    CorpusConfig,
+    DataConfig,
+    ExtractConfig,
+    SplitConfig,
+    TrainConfig,
+    UseConfig,
+)
 from mmstyle.registry import C, Catalog, Entry
 
 T = TypeVar("T")
@@ -34,6 +43,23 @@ class Recipe:
     notes: tuple[str, ...] = ()  # the fallbacks taken
     extract: ExtractConfig = attrs.field(factory=ExtractConfig, kw_only=True)
     split: SplitConfig = attrs.field(factory=SplitConfig, kw_only=True)
+    augment: AugmentConfig = attrs.field(factory=AugmentConfig, kw_only=True)
+    corpora: dict[str, CorpusConfig] = attrs.field(factory=dict, kw_only=True)  # if any, `data.path` is None
+
+    @property
+    def data_name(self) -> str | None:
+        """The data's path, or the names of its corpora, for messages; None if it is generated."""
+        return " + ".join(self.corpora) or (str(self.data.path) if self.data.path else None)
+
+    def for_corpus(self, name: str) -> "Recipe":
+        """Return the recipe that reads one of `corpora` alone: with its path, and its keys over those of `[data]`."""
+        corpus, written = self.corpora[name], self.written
+        for key, value in self.written.values.items():
+            if key[:2] == ("corpus", name) and len(key) > 3 and key[2] != "classes":  # a reader's option
+                written = written.overlaid({("data", *key[2:]): value}, written.origins[key])
+        own = {key: value for key in ("path", "origin", "encoding", "raters") if (value := getattr(corpus, key))}
+        recipe = attrs.evolve(self, written=written, data=attrs.evolve(self.data, **own), corpora={})
+        return recipe.selecting("data", corpus.reader) if corpus.reader else recipe
 
     def entry(self, kind: str) -> Entry:
         return self.catalog[kind][self.use[kind]]
@@ -56,7 +82,12 @@ class Recipe:
     def tables(self) -> dict[str, Any]:
         tables = {"use": dict(self.use), "train": unstructure(self.train), "data": unstructure(self.data)}
         if self.extract.reads_media:
-            tables["extract"] = unstructure(self.extract)
+            tables["extract"], tables["augment"] = unstructure(self.extract), unstructure(self.augment)
+        for name in ("classes", "context"):
+            if getattr(self.data, name) == getattr(DataConfig(), name):
+                del tables["data"][name]
+        if self.corpora:
+            tables["corpus"] = self.written.nested()["corpus"]
         if self.split != SplitConfig():
             tables["split"] = unstructure(self.split)
         for kind, name in sorted(self.chosen):
@@ -71,9 +102,11 @@ class Recipe:
 
     def settings(self, execution: bool) -> dict[str, str]:
         """Return the keys that make two runs the same run. Files are known by their content, and so are left out."""
-        tables = {("use",): self.use, ("train",): unstructure(self.train), ("data",): unstructure(self.data)}
+        tables: dict[Key, Any] = {("use",): self.use, ("train",): unstructure(self.train)}
+        tables["data",] = unstructure(self.data)
+        tables |= {("data", name): tables["data",].pop(name) for name in ("classes", "context")}
         if self.extract.reads_media:
-            tables["extract",] = unstructure(self.extract)
+            tables["extract",], tables["augment",] = unstructure(self.extract), unstructure(self.augment)
         tables["split",] = unstructure(self.split)
         options = {name: unstructure(self.config(*name)) for name in sorted(self.chosen) if name[0] != "data"}
         skipped = {*_INCIDENTAL, *(() if execution else self.execution_keys())}
@@ -108,7 +141,7 @@ def resolve(written: RawRecipe, catalog: Catalog, *, alone: bool = True) -> Reci
     """Check every key. A cell of a study is not `alone`: its `--set` may be meant for another cell."""
     check = _Check(written)
     for name, value in check.tables.items():
-        if name not in (known := ["use", "train", "split", "extract", *catalog]):
+        if name not in (known := ["use", "train", "split", "extract", "augment", "corpus", *catalog]):
             nested = [f"{t}.{f.name}" for t, c in _COMMON.items() for f in attrs.fields(c)]
             inside = next((f'did you mean "{key}"?' for key in nested if key.endswith(f".{name}")), None)
             check.add((name,), f"unknown key; {inside or suggest(name, [*known, 'extends'])}")
@@ -141,20 +174,65 @@ def resolve(written: RawRecipe, catalog: Catalog, *, alone: bool = True) -> Reci
             else:
                 check.table((kind, name), registry[name].load().Config)
 
-    # Generated data and a path exclude each other, and the one that was given later stands.
+    # Generated data, a path and several corpora exclude each other, and the one that was given later stands.
+    if corpora := _corpora(check, catalog):
+        last = next(key for key in reversed(written.values) if key[0] == "corpus" and key[2:] == ("path",))
+        if written.origins.get(("data", "path")) == written.origins[last] and ("data", "path") in written.values:
+            check.add(("data", "path"), "cannot stand beside [corpus.NAME] tables; make it one of them")
+        elif written.later(("data", "path"), than=last):
+            written, corpora = written.without([key for key in written.values if key[0] == "corpus"]), {}
+        else:
+            # Absolute, since a study's jobs may start in another folder.
+            paths = {("corpus", name, "path"): str(corpus.path) for name, corpus in corpora.items()}
+            written = attrs.evolve(written, values=written.values | paths).without([("data", "path")])
+            data = data and attrs.evolve(data, path=None)
+            if "data" in use and not catalog["data"][use["data"]].load().needs_path:
+                del use["data"]
     if data and data.path and "data" in use and not catalog["data"][use["data"]].load().needs_path:
         if written.later(("use", "data"), than=("data", "path")):
             data = attrs.evolve(data, path=None)
         else:
             del use["data"]
 
-    recipe = Recipe(written, catalog, train, data, use, frozenset(use.items()))
-    recipe = _with_extract(recipe, check)
+    # Each corpus has a reader of its own, so any reader's options may apply.
+    chosen = frozenset([*use.items(), *(("data", name) for name in readers if corpora and name in catalog["data"])])
+    recipe = Recipe(written, catalog, train, data, use, chosen, corpora=corpora)
+    recipe = _with_augment(_with_extract(recipe, check), check)
     recipe = attrs.evolve(recipe, split=check.table(("split",), SplitConfig))
     if alone:
         check.problems += unselected_settings([recipe])
     check.finish()
     return recipe
+
+
+def _corpora(check: "_Check", catalog: Catalog) -> dict[str, CorpusConfig]:
+    """Check each `[corpus.NAME]` table, with the readers' tables in it."""
+    corpora, known = {}, [entry.name for entry in catalog["data"]]
+    for name, table in check.at(("corpus",)).items():
+        if not isinstance(table, dict):
+            check.add(("corpus", name), f'expected a table, as in: [corpus.{name}] path = "..."')
+            continue
+        readers = [key for key, value in table.items() if key in known and isinstance(value, dict)]
+        for reader in readers:
+            check.table(("corpus", name, reader), catalog["data"][reader].load().Config)
+        shared = [key for key in table if key in attrs.fields_dict(DataConfig).keys() - attrs.fields_dict(CorpusConfig)]
+        for key in shared:
+            check.add(("corpus", name, key), f"must be the same for all corpora: set data.{key}")
+        if corpus := check.table(("corpus", name), CorpusConfig, without=[*readers, *shared]):
+            corpora[name] = corpus
+            if corpus.reader and corpus.reader not in known:
+                check.add(("corpus", name, "reader"), f"unknown reader; {suggest(corpus.reader, known)}")
+    return corpora
+
+
+def _with_augment(recipe: Recipe, check: "_Check") -> Recipe:
+    """Add the `[augment]` table, and choose the perturbations that it names."""
+    augment, known = check.table(("augment",), AugmentConfig), [entry.name for entry in recipe.catalog["perturbation"]]
+    for name in augment.use or ():
+        if name not in known:
+            check.add(("augment", "use"), f'unknown perturbation "{name}"; {suggest(name, known)}')
+    named = {("perturbation", name) for name in augment.use or () if recipe.extract.reads_media}
+    return attrs.evolve(recipe, augment=augment, chosen=recipe.chosen | named)
 
 
 def _with_extract(recipe: Recipe, check: "_Check") -> Recipe:
@@ -214,10 +292,18 @@ def option_type(key: Key, catalog: Catalog) -> Any:
     name, *inner = key[1 + of_component :] or ("",)
     if not config or not (field := attrs.fields_dict(attrs.resolve_types(config)).get(name)):
         return None
+    if inner and attrs.has(field.type):  # a table within the table, as in data.context.turns
+        return getattr(attrs.fields_dict(field.type).get(inner[0]), "type", None)
     return get_args(field.type)[-1] if inner and get_origin(field.type) is dict else field.type
 
 
-_COMMON: dict[str, type] = {"train": TrainConfig, "split": SplitConfig, "extract": ExtractConfig, "data": DataConfig}
+_COMMON: dict[str, type] = {
+    "train": TrainConfig,
+    "split": SplitConfig,
+    "extract": ExtractConfig,
+    "augment": AugmentConfig,
+    "data": DataConfig,
+}
 
 
 class _Check:
@@ -239,7 +325,7 @@ class _Check:
     def table(self, key: Key, config: type[T], without: Iterable[str] = ()) -> Any:
         built, problems = structure({k: v for k, v in self.at(key).items() if k not in without}, config)
         for name, problem in problems:
-            self.add((*key, name) if name else key, problem)
+            self.add((*key, *name.split(".")) if name else key, problem)
         return built
 
     def finish(self) -> None:

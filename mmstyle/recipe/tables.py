@@ -1,4 +1,4 @@
-"""The tables that every recipe shares: [use], [train] and the common keys of [data]."""
+"""The tables that every recipe shares: [use], [train], [extract], [augment], [split], [data] and [corpus.NAME]."""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -6,7 +6,7 @@ from typing import Any, Literal
 import attrs
 
 from mmstyle.kinds import KINDS
-from mmstyle.recipe.options import new_option, option
+from mmstyle.recipe.options import ClassName, new_option, option
 from mmstyle.upgrade import EMPTY_TEXT, MMSA_SPECIAL_STEPS
 
 AUTO = "auto"  # in [use]: the registry's default, or what the data calls for
@@ -75,6 +75,19 @@ class ExtractConfig:
         return bool(self.extractors or self.aligner)
 
 
+def _few_copies(_: object, __: object, copies: int) -> None:
+    if not 0 <= copies <= 100:
+        raise ValueError(f"must be from 0 to 100, not {copies}")
+
+
+@attrs.frozen
+class AugmentConfig:
+    """The recipe's `[augment]` table: perturbed copies of the training clips' sound."""
+
+    use: tuple[str, ...] | None = None  # the perturbations that a copy draws from; None: those that offer themselves
+    copies: int = new_option(2, formerly=0, check=_few_copies)  # for each training clip; 0: no augmentation
+
+
 def _distinct(_: object, __: object, names: tuple[str, ...] | None) -> None:
     if names and "text" in names:
         raise ValueError("lists the modalities besides text, which is always read")
@@ -89,6 +102,28 @@ def _text_encoding(_: object, __: object, name: str) -> None:
         raise ValueError(f'"{name:.40}" is no text encoding; try utf-8, cp1252, gb18030 or utf-16') from None
 
 
+def _named(_: object, __: object, rename: dict[str, str]) -> None:
+    if blank := [old for old, new in rename.items() if not new.strip()]:
+        raise ValueError(f'gives "{blank[0]:.40}" no new name; to leave its clips out, list it in `drop`')
+
+
+@attrs.frozen
+class ClassesConfig:
+    """The recipe's `[data.classes]` table. Names match in any letter case, and `rename` acts first."""
+
+    rename: dict[str, ClassName] = attrs.field(factory=dict, validator=_named)  # old = new, which may merge classes
+    keep: tuple[ClassName, ...] = ()  # only the clips of these classes are used; empty: all
+    drop: tuple[ClassName, ...] = ()  # the clips of these classes are left out
+
+
+@attrs.frozen
+class ContextConfig:
+    """The recipe's `[data.context]` table: what a clip sees of its dialogue."""
+
+    turns: int = option(0, 0, 100)  # how many earlier turns
+    use: Literal["text", "style"] = "text"  # before the clip's words, or through the norms
+
+
 @attrs.frozen
 class DataConfig:
     path: Path | None = None
@@ -101,7 +136,29 @@ class DataConfig:
     # "unicode" parts marks and emoji from words, and cuts scripts without spaces; "spaces" keeps the data's words
     tokens: Literal["unicode", "spaces"] = new_option("unicode", formerly="spaces")
     encoding: str = attrs.field(default="utf-8", validator=_text_encoding)  # of tables and other text files
+    classes: ClassesConfig = attrs.field(factory=ClassesConfig)
+    # Several rows for one clip give the raters' "vote", or the shares of their votes ("soft"), or stay apart ("rows").
+    raters: Literal["vote", "soft", "rows"] = new_option("vote", formerly="rows")
+    context: ContextConfig = attrs.field(factory=ContextConfig)
     legacy: tuple[str, ...] = new_option((), formerly=(EMPTY_TEXT, MMSA_SPECIAL_STEPS))  # set by `mmstyle.upgrade`
+
+
+@attrs.frozen
+class CorpusConfig:
+    """A `[corpus.NAME]` table, which may also hold a reader's table. A key that it lacks is that of `[data]`."""
+
+    path: Path
+    reader: str | None = None  # as `use.data`, for this corpus alone
+    origin: str | None = None
+    encoding: str | None = attrs.field(default=None, validator=attrs.validators.optional(_text_encoding))
+    raters: Literal["vote", "soft", "rows"] | None = None
+    classes: ClassesConfig = attrs.field(factory=ClassesConfig)  # acts before `data.classes`, which applies too
+
+
+def _our_splits(_: object, __: object, names: dict[str, str]) -> None:
+    for name, split in names.items():
+        if split not in ("train", "valid", "test", ""):
+            raise ValueError(f'"{name:.40}" must be "train", "valid", "test", or "" to leave its clips out')
 
 
 def _a_fold(config: Any, _: object, fold: int) -> None:
@@ -120,4 +177,6 @@ class SplitConfig:
 
     folds: int = option(0, 0, 1000, _not_one)  # split all clips into this many folds; 0: keep the data's own splits
     fold: int = option(0, 0, 999, _a_fold)  # the fold that is test
-    by: Literal["auto", "speaker", "clip"] = "auto"  # what stays on one side; "auto": the speaker, if there are any
+    by: str = "auto"  # what stays in one split: "speaker", "voice", "file", "corpus", "clip", or a column's name
+    # The data's own names for splits, each with the split that it means; "" leaves its clips out.
+    names: dict[str, str] = attrs.field(factory=dict, validator=_our_splits)
