@@ -10,8 +10,9 @@ import attrs
 import numpy as np
 
 from mmstyle.errors import UserError
+from mmstyle.media import mixing
 
-VERSION = 1  # part of every key in the cache: raise it when a file would decode to other values
+VERSION = 2  # part of every key in the cache: raise it when a file would decode to other values
 MAX_SECONDS = 600  # of one clip. Its file may be longer
 MAX_PIXELS = 8192 * 4320  # of one picture
 
@@ -19,6 +20,7 @@ _SLACK = 0.25  # seconds by which a whole file may fall short of its stated leng
 _JITTER = 0.03  # seconds by which a timestamp may be off before it counts as a hole
 _BAD_PACKETS = 2  # whole files have one or two: a tag after the last frame, or a first frame that lacks its past
 _GUESSED_LENGTH = {"aac", "ac3", "eac3", "amr", "amrnb", "amrwb", "dts", "mpeg", "mpegts"}  # from the bit rate
+_END_OF_STREAM = 4  # the flag of an Ogg stream's last page
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the id of the object that has a WMV's size
 
 
@@ -33,6 +35,8 @@ class Header:
     seconds: float
     sound: bool
     pictures: bool
+    channels: int = 0  # of its sound
+    rate: int = 0  # samples a second
 
 
 @contextmanager
@@ -83,7 +87,9 @@ def probe(path: Path) -> Header:
             raise BadMedia(f"is cut short: it breaks off at {last - origin:.1f} s")
         if last <= origin:
             raise BadMedia("is empty: it holds no sound and no picture after its header")
-        return Header(last - origin, sound is not None, video is not None)
+        codec = sound.codec_context if sound is not None else None
+        layout = (codec.layout.nb_channels, codec.sample_rate) if codec else ()
+        return Header(last - origin, sound is not None, video is not None, *layout)
 
 
 def _lacks_its_end(path: Path, layout: str) -> bool:
@@ -103,7 +109,8 @@ def _lacks_its_end(path: Path, layout: str) -> bool:
         if layout == "ogg":  # the last page must be whole: 27 bytes, a table of its segments' sizes, and those
             file.seek(max(0, size - (1 << 16)))
             page = file.read().rpartition(b"OggS\0")[2]
-            return len(page) < 22 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
+            whole = len(page) >= 22 and len(page) >= 22 + page[21] + sum(page[22 : 22 + page[21]])
+            return not (whole and page[0] & _END_OF_STREAM)
     return False
 
 
@@ -135,30 +142,67 @@ def _require_length(seconds: float) -> None:
         raise BadMedia(f"is longer than the limit of {MAX_SECONDS} s for a clip; cut it with start and end")
 
 
-def sound(path: Path, start: float, end: float | None, rate: int) -> np.ndarray:
+def require_channel(channel: int | None, channels: int) -> None:
+    if channel is not None and channel >= channels:
+        has = "is mono" if channels == 1 else f"has {channels} channels"
+        raise BadMedia(f"{has}, so it has no channel {channel}: channels count from 0")
+
+
+@attrs.frozen(eq=False)
+class Run:
+    """An unbroken stretch of decoded sound in one format."""
+
+    time: float
+    rate: int
+    names: tuple[str, ...]  # of its channels
+    pieces: list[np.ndarray] = attrs.field(factory=list)  # each [channels, samples]
+
+
+def sound_frames(container: Any, start: float, channel: int | None) -> Iterator[tuple[Run, float, np.ndarray]]:
+    """Yield each frame's run, its time and its [channels, samples], from a little before `start`."""
+    if (stream := _stream(container, "audio")) is None:
+        raise BadMedia("has no sound")
+    origin, expected, shift, run = _origin(container), -math.inf, 0.0, None
+    for frame in _frames(container, stream, start - 0.5):  # a codec needs a moment to settle
+        time = max(expected, 0) if frame.time is None else frame.time - origin + shift
+        if time < expected - 0.5:  # files that were joined: the clock starts again
+            shift, time = shift + expected - time, expected
+        samples = mixing.channels_of(frame)
+        require_channel(channel, len(samples))
+        samples = samples if channel is None else samples[channel : channel + 1].copy()
+        if not run or abs(time - expected) > _JITTER or (frame.sample_rate, len(samples)) != (run.rate, len(run.names)):
+            names = tuple(c.name for c in frame.layout.channels) if len(samples) > 2 else ("",) * len(samples)
+            run, expected = Run(time, frame.sample_rate, names), time
+        yield run, expected, samples
+        expected += frame.samples / frame.sample_rate
+
+
+def require_finite(samples: np.ndarray) -> None:
+    if not np.isfinite(samples).all():
+        raise BadMedia("its sound holds NaN or infinite samples")
+
+
+def sound(path: Path, start: float, end: float | None, rate: int, channel: int | None = None) -> np.ndarray:
     """Decode a stretch of sound as mono float32 at `rate`. Sample 0 is at `start`, and a hole is silence."""
-    runs: list[tuple[float, int, list[np.ndarray]]] = []  # unbroken stretches: start time, rate, mono pieces
-    mixer, expected, shift = _Mixer(), -math.inf, 0.0
+    runs: list[Run] = []
     with _opened(path) as container:
-        if (stream := _stream(container, "audio")) is None:
-            raise BadMedia("has no sound")
-        origin = _origin(container)
-        for frame in _frames(container, stream, start - 0.5):  # a codec needs a moment to settle
-            time = max(expected, 0) if frame.time is None else frame.time - origin + shift
-            if time < expected - 0.5:  # files that were joined: the clock starts again
-                shift, time = shift + expected - time, expected
+        for run, time, samples in sound_frames(container, start, channel):
             if end is not None and time > end + 0.05:
                 break
-            if not runs or abs(time - expected) > _JITTER or frame.sample_rate != runs[-1][1]:
-                runs.append((time, frame.sample_rate, []))
-                expected = time
-            runs[-1][2].append(mixer(frame))
-            expected += frame.samples / frame.sample_rate
-            _require_length(expected - start)
+            if not runs or run is not runs[-1]:
+                runs.append(run)
+            run.pieces.append(samples)
+            _require_length(time - start)
     placed = []
-    for time, own, pieces in runs:
-        if len(samples := np.concatenate(pieces)[max(0, round((start - time) * own)) :]):
-            placed.append((max(0, round((time - start) * rate)), _resampled(samples, own, rate)))
+    for run in runs:
+        samples = np.concatenate(run.pieces, axis=1)[:, max(0, round((start - run.time) * run.rate)) :]
+        run.pieces.clear()
+        inside = samples.shape[1] if end is None else round((end - max(start, run.time)) * run.rate)
+        if min(inside, samples.shape[1]) > 0:
+            require_finite(samples)
+            # Before resampling, which would turn an offset into a click at each end.
+            mono = mixing.without_offset(mixing.mixed(samples, run.names), inside)
+            placed.append((max(0, round((run.time - start) * rate)), mixing.resampled(mono, run.rate, rate)))
     length = max((offset + len(samples) for offset, samples in placed), default=0)
     wave = np.zeros(max(0, length if end is None else min(length, round((end - start) * rate))), np.float32)
     if not len(wave):
@@ -166,52 +210,7 @@ def sound(path: Path, start: float, end: float | None, rate: int) -> np.ndarray:
     for offset, samples in placed:
         kept = samples[: max(0, len(wave) - offset)]
         wave[offset : offset + len(kept)] = kept
-    if not np.isfinite(wave).all():
-        raise BadMedia("its sound holds NaN or infinite samples")
-    return wave * np.float32(mixer.gain)
-
-
-class _Mixer:
-    """Mixes channels down so that mono, stereo and 5.1 copies of a voice come out equally loud."""
-
-    def __init__(self) -> None:
-        self.mixed, self.loudest = 0.0, 0.0  # energies so far, of surround sound
-
-    def __call__(self, frame: Any) -> np.ndarray:
-        samples, count = frame.to_ndarray(), frame.layout.nb_channels
-        samples = samples if frame.format.is_planar else samples.reshape(-1, count).T  # [channels, samples]
-        if samples.dtype.kind != "f":
-            samples = samples / 2.0 ** (frame.format.bits - 1) - (samples.dtype.kind == "u")
-        samples = samples.astype(np.float32, copy=False)
-        if count <= 2:
-            return samples[0] if count == 1 else samples.mean(0)
-        names = [channel.name for channel in frame.layout.channels]
-        if "FC" not in names and count not in (6, 8):  # an array of microphones
-            return samples.mean(0)
-        # The centre holds the speech, so it enters whole. A WAV that names no channels has FL, FR, FC, LFE first.
-        names = names if "FC" in names else ["FL", "FR", "FC", "LFE", *names[4:]]
-        weights = [{"FC": 1, "FL": 0.5, "FR": 0.5, "LFE": 0}.get(name, 0.25) for name in names]
-        mono = np.array(weights, np.float32) @ samples
-        self.mixed += float(mono @ mono)
-        self.loudest += float(np.square(samples).sum(1).max())
-        return mono
-
-    @property
-    def gain(self) -> float:
-        """What keeps the mix from being louder than its loudest channel, as it is if all hold the same."""
-        return math.sqrt(self.loudest / self.mixed) if self.mixed > self.loudest else 1.0
-
-
-def _resampled(samples: np.ndarray, own: int, rate: int) -> np.ndarray:
-    import av
-
-    if own == rate:
-        return samples
-    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
-    frame.sample_rate = own
-    resampler = av.AudioResampler("flt", "mono", rate)
-    pieces = [piece.to_ndarray()[0] for piece in (*resampler.resample(frame), *resampler.resample(None))]
-    return np.concatenate([samples[:0], *pieces])
+    return wave
 
 
 def pictures(path: Path, start: float, end: float | None, rate: float) -> Iterator[tuple[float, np.ndarray]]:
@@ -243,4 +242,10 @@ def _upright(frame: Any, pixel_aspect: float) -> np.ndarray:
     width = max(1, round(frame.width * pixel_aspect))
     _require_size(width, frame.height)
     picture = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
-    return np.ascontiguousarray(np.rot90(picture, round(frame.rotation / 90)))
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return picture
+    # The matrix shows the point (x, y) at (ax + cy, bx + dy): a rotation, a mirror image or both.
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        picture, a, d = picture.transpose(1, 0, 2), c, b
+    return np.ascontiguousarray(picture[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])

@@ -6,18 +6,21 @@ import time
 import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
 from mmstyle.media import decoding
-from mmstyle.media.decoding import MAX_SECONDS, BadMedia, Header
+from mmstyle.media.decoding import MAX_SECONDS, BadMedia, Header, require_channel
 from mmstyle.media.recording import Media
+from mmstyle.media.samples import Samples
 from mmstyle.media.work import Item, Result, complete, key_of
 from mmstyle.storage.store import Store
 
 _OVERRUN = 1.0  # seconds by which a clip's `end` may pass its file's
 _SETTLED = 2.0  # seconds. A file that is younger could change again without its times showing it
+
+Source = TypeVar("Source", bound=Path | Samples)
 
 
 @attrs.frozen
@@ -40,6 +43,11 @@ class File:
         whole = self.header.seconds
         if needs_sound and not self.header.sound:
             return "has no sound"
+        if needs_sound and self.header.channels:
+            try:
+                require_channel(media.channel, self.header.channels)
+            except BadMedia as fault:
+                return str(fault)
         if media.start >= whole or (media.end or 0) > whole + _OVERRUN:
             span = f"from {media.start:g} s" + ("" if media.end is None else f" to {media.end:g} s")
             return f"is {whole:.1f} s long, so it has no clip {span}"
@@ -48,8 +56,10 @@ class File:
         return None
 
 
-def stamp_of(path: Path) -> tuple[int, ...]:
+def stamp_of(path: Path | Samples) -> tuple[int, ...]:
     """Return the size, the inode and the times of a file. Any write changes the last, which no program can set back."""
+    if isinstance(path, Samples):  # which cannot change
+        return (path.values.nbytes,)
     try:
         found = path.stat()
     except (OSError, ValueError) as error:
@@ -63,11 +73,16 @@ def stamp_of(path: Path) -> tuple[int, ...]:
     return found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns
 
 
-def survey(paths: Mapping[Path, bool], jobs: int) -> dict[Path, File | str]:
-    """Describe each file, or say why it cannot be read. One whose value in `paths` is true must be audio or video.
+def survey(sources: Mapping[Source, bool], jobs: int) -> dict[Source, File | str]:
+    """Describe each `Media.source`, or say why it cannot be read. One whose value is true must be audio or video.
 
     Both the hash and the header are kept, so a corpus that was seen before is not opened at all.
     """
+    files = _survey_files({path: recorded for path, recorded in sources.items() if isinstance(path, Path)}, jobs)
+    return {x: File(stamp_of(x), x.digest, x.header) if isinstance(x, Samples) else files[x] for x in sources}
+
+
+def _survey_files(paths: Mapping[Path, bool], jobs: int) -> dict[Path, File | str]:
     found: dict[Path, File | str] = {}
     if not paths:
         return found

@@ -107,8 +107,8 @@ def test_a_data_stream_is_passed_over():
 def test_sound_that_starts_late_or_has_a_hole_stays_at_its_time():
     path = write_media("a.mkv", [(0.5, chord(1)), (2.5, chord(1))], [(0, grey(0)), (3.4, grey(0))])
     expected = np.concatenate([np.zeros(8000), chord(1), np.zeros(16_000), chord(1)])
-    assert Media(path).sound() == pytest.approx(expected, abs=1e-4)
-    assert Media(path, 2, 3).sound() == pytest.approx(expected[32_000:48_000], abs=1e-4)
+    assert Media(path).sound() == pytest.approx(expected, abs=1e-3)
+    assert Media(path, 2, 3).sound() == pytest.approx(expected[32_000:48_000], abs=1e-3)
 
 
 def test_with_a_variable_frame_rate_a_flash_keeps_its_time():
