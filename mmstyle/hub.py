@@ -2,22 +2,47 @@
 
 No code that comes with a model is ever run, loading draws nothing from torch's random generator, and a failure
 becomes one message that names the recipe key. transformers is imported only when something is loaded.
+
+A hub name stands for one commit: the one that a run recorded, or else the one in Hugging Face's cache, or else the
+newest. What is cached of it loads without the network.
 """
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import attrs
 import torch
 
 from mmstyle.errors import UserError
 
-__all__ = ["fingerprint", "folder_or_name", "load_model", "load_tokenizer", "load_weights", "loading"]
+__all__ = [
+    "fingerprint",
+    "folder_or_name",
+    "load_config",
+    "load_model",
+    "load_preprocessor",
+    "load_tokenizer",
+    "load_weights",
+    "loading",
+]
 
+T = TypeVar("T")
+
+
+@attrs.frozen
+class _Pins:
+    revisions: dict[str, str]  # the commit of each hub name
+    fingerprints: str  # those that the run recorded, in a row
+
+
+_pins: ContextVar[_Pins | None] = ContextVar("pins", default=None)
 _loaded: ContextVar[dict[str, Mapping[str, torch.Tensor]] | None] = ContextVar("loaded", default=None)
 
 
@@ -64,6 +89,84 @@ def loading(name: str, key: str) -> Iterator[Any]:
             log.enable_progress_bar()
 
 
+@contextmanager
+def pinned(revisions: dict[str, str], fingerprints: Iterable[str] = ()) -> Iterator[None]:
+    """Within the block, load each hub name at its commit in `revisions`, and add the commits of the others to it.
+
+    Args:
+        revisions: commits by hub name: a run's, or an empty dict to fill for a new run.
+        fingerprints: those that a run recorded of its models. `fingerprint` keeps to their form.
+    """
+    token = _pins.set(_Pins(revisions, " ".join(fingerprints)))
+    try:
+        yield
+    finally:
+        _pins.reset(token)
+
+
+def revisions() -> dict[str, str]:
+    """Return the commits of the innermost `pinned` block so far, by hub name."""
+    return pins.revisions if (pins := _pins.get()) else {}
+
+
+def _commit(name: str) -> str:
+    from huggingface_hub import try_to_load_from_cache
+    from transformers.utils import cached_file
+
+    if name not in (commits := revisions()):
+        cached = try_to_load_from_cache(name, "config.json")
+        config = cached if isinstance(cached, str) else cached_file(name, "config.json")
+        commits[name] = Path(str(config)).parent.name  # the cache has a folder for each commit
+    return commits[name]
+
+
+def _at_commit(name: str, load: Callable[..., T], files: Sequence[str]) -> T:
+    """Call `load` with the options that select the model's commit, and without the network if that will do.
+
+    Args:
+        name: the model's hub name or folder.
+        load: a `from_pretrained`, which takes those options.
+        files: those that the cache must hold, or know to be absent, since transformers does without them in silence.
+    """
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return load()
+    commit = _commit(name)
+    if all(try_to_load_from_cache(name, file, revision=commit) is not None for file in files):
+        with suppress(Exception):  # another file is missing. Any other cause comes up again below
+            return load(revision=commit, local_files_only=True)
+    return load(revision=commit)
+
+
+def load_config(name: str, key: str) -> Any:
+    """Load a model's transformers config.
+
+    Args:
+        name: the model's hub name or folder.
+        key: the recipe key that named it, for messages.
+    """
+    with loading(name, key) as transformers:
+        load = partial(transformers.AutoConfig.from_pretrained, name, trust_remote_code=False)
+        return _at_commit(name, load, ["config.json"])
+
+
+def load_preprocessor(name: str, key: str, pictures: bool = False) -> Any:
+    """Load what prepares a model's input: its feature extractor of sound, or the settings of its image processor.
+
+    Args:
+        name: the model's hub name or folder.
+        key: the recipe key that named it, for messages.
+        pictures: whether to return the image processor's settings, as a dict.
+    """
+    with loading(name, key) as transformers:
+        if pictures:
+            settings = partial(transformers.ImageProcessingMixin.get_image_processor_dict, name)
+            return _at_commit(name, settings, ["preprocessor_config.json"])[0]
+        load = partial(transformers.AutoFeatureExtractor.from_pretrained, name, trust_remote_code=False)
+        return _at_commit(name, load, ["preprocessor_config.json"])
+
+
 def load_tokenizer(name: str, key: str) -> Any:
     """Load a model's transformers tokenizer.
 
@@ -72,14 +175,20 @@ def load_tokenizer(name: str, key: str) -> Any:
         key: the recipe key that named it, for messages.
     """
     with loading(name, key) as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        # Given no files, transformers makes up a tokenizer that knows only the special tokens.
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ValueError("it has no tokenizer files")
-        return tokenizer
+
+        def load(**options: Any) -> Any:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False, **options)
+            # Given no files, transformers makes up a tokenizer that knows only the special tokens.
+            if len(tokenizer) <= len(tokenizer.all_special_ids):
+                raise ValueError("it has no tokenizer files")
+            return tokenizer
+
+        return _at_commit(name, load, ["tokenizer_config.json"])
 
 
-def load_model(name: str, key: str, architecture: str = "AutoModel", optional: tuple[str, ...] = ()) -> Any:
+def load_model(
+    name: str, key: str, architecture: str = "AutoModel", optional: tuple[str, ...] = (), **options: Any
+) -> Any:
     """Load a model in float32 and in eval mode. One that lacks weights is refused, since they would be random.
 
     Args:
@@ -87,11 +196,13 @@ def load_model(name: str, key: str, architecture: str = "AutoModel", optional: t
         key: the recipe key that named it, for messages.
         architecture: the transformers class that loads it, such as "AutoModelForCausalLM".
         optional: prefixes of the weights that may be missing, because the caller does not use them.
+        options: more arguments of `from_pretrained`, such as `attn_implementation` or another `dtype`.
     """
+    options = {"dtype": torch.float32} | options | {"trust_remote_code": False, "output_loading_info": True}
+    generates = any(word in architecture for word in ("Seq2Seq", "CausalLM", "Generation"))
     with loading(name, key) as transformers:
-        model, report = getattr(transformers, architecture).from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
+        load = partial(getattr(transformers, architecture).from_pretrained, name, **options)
+        model, report = _at_commit(name, load, ["generation_config.json" if generates else "config.json"])
         if missing := sorted(weight for weight in report["missing_keys"] if not weight.startswith(optional)):
             raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
         return model
@@ -115,15 +226,35 @@ def load_weights(name: str, key: str, optional: tuple[str, ...] = ()) -> Mapping
     return loaded[name]
 
 
-def fingerprint(model: torch.nn.Module) -> str:
+def fingerprint(model: torch.nn.Module, *others: object) -> str:
     """Hash a model's weights, so that a moved copy matches and another checkpoint does not.
+
+    transformers renames and reorders weights from one release to the next. So each weight is hashed with the numbers
+    of its layer and without its name, and those hashes are sorted.
 
     Args:
         model: the part of a pretrained model that is used.
+        others: whatever else decides its output: more modules, and settings as plain values.
     """
+    modules = [model, *(other for other in others if isinstance(other, torch.nn.Module))]
+    weights = sorted(
+        (number, re.findall(r"\b\d+\b", name), _sha256([tensor]))
+        for number, module in enumerate(modules)
+        for name, tensor in module.state_dict().items()
+    )
+    settings = [other for other in others if not isinstance(other, torch.nn.Module)]
+    digest = hashlib.sha256(ascii((weights, settings)).encode()).hexdigest()[:32]
+    if (pins := _pins.get()) and pins.fingerprints and digest not in pins.fingerprints:
+        # A run may have recorded one hash of all the weights in a row. It then goes on by that.
+        in_a_row = _sha256(model.state_dict().values())
+        return in_a_row if in_a_row in pins.fingerprints else digest
+    return digest
+
+
+def _sha256(tensors: Iterable[torch.Tensor]) -> str:
     digest = hashlib.sha256()
-    for tensor in model.state_dict().values():
-        digest.update(tensor.cpu().contiguous().numpy().data)
+    for tensor in tensors:
+        digest.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()[:32]
 
 
