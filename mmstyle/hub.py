@@ -23,6 +23,7 @@ import torch
 from mmstyle.errors import UserError
 
 __all__ = [
+    "file",
     "fingerprint",
     "folder_or_name",
     "load_config",
@@ -71,8 +72,18 @@ def loading(name: str, key: str) -> Iterator[Any]:
     log.set_verbosity_error()  # it would warn of each head that is not loaded
     log.disable_progress_bar()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with _explained(name, key), torch.random.fork_rng(devices=[]):
             yield transformers
+    finally:
+        log.set_verbosity(verbosity)
+        if bar:
+            log.enable_progress_bar()
+
+
+@contextmanager
+def _explained(name: str, key: str) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except ImportError as error:  # some tokenizers need a package of their own
@@ -83,10 +94,6 @@ def loading(name: str, key: str) -> Iterator[Any]:
             f'{key}: "{name}" cannot be {verb}: {str(error).strip().partition(chr(10))[0]}\n'
             f"To use a local copy, save the model and its tokenizer with save_pretrained, and pass --set {key}=FOLDER"
         ) from error
-    finally:
-        log.set_verbosity(verbosity)
-        if bar:
-            log.enable_progress_bar()
 
 
 @contextmanager
@@ -110,12 +117,11 @@ def revisions() -> dict[str, str]:
 
 
 def _commit(name: str) -> str:
-    from huggingface_hub import try_to_load_from_cache
-    from transformers.utils import cached_file
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if name not in (commits := revisions()):
         cached = try_to_load_from_cache(name, "config.json")
-        config = cached if isinstance(cached, str) else cached_file(name, "config.json")
+        config = cached if isinstance(cached, str) else hf_hub_download(name, "config.json")
         commits[name] = Path(str(config)).parent.name  # the cache has a folder for each commit
     return commits[name]
 
@@ -133,10 +139,32 @@ def _at_commit(name: str, load: Callable[..., T], files: Sequence[str]) -> T:
     if Path(name).is_dir():
         return load()
     commit = _commit(name)
-    if all(try_to_load_from_cache(name, file, revision=commit) is not None for file in files):
+    if all(try_to_load_from_cache(name, needed, revision=commit) is not None for needed in files):
         with suppress(Exception):  # another file is missing. Any other cause comes up again below
             return load(revision=commit, local_files_only=True)
     return load(revision=commit)
+
+
+def file(name: str, filename: str, key: str) -> Path | None:
+    """Return the path of one of a model's files, or None if it has no such file. transformers is not imported.
+
+    Args:
+        name: the model's hub name or folder.
+        filename: such as "config.json".
+        key: the recipe key that named the model, for messages.
+    """
+    if Path(name).is_dir():
+        return path if (path := Path(name, filename)).is_file() else None
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    with _explained(name, key):
+        commit = _commit(name)
+        if (cached := try_to_load_from_cache(name, filename, revision=commit)) is not None:
+            return Path(cached) if isinstance(cached, str) else None  # or else it is known to be absent
+        try:
+            return Path(hf_hub_download(name, filename, revision=commit))
+        except errors.RemoteEntryNotFoundError:
+            return None
 
 
 def load_config(name: str, key: str) -> Any:
