@@ -28,6 +28,16 @@ class SkippedClip:
 
 
 @attrs.frozen
+class TrainingSound:
+    """What a run's training recordings were like."""
+
+    speech: bool  # whether people speak in them. Then input without speech gets no answer
+    median_seconds: float
+    longest_seconds: float
+    language: str = ""  # its code, if an aligner found one
+
+
+@attrs.frozen
 class DataInfo:
     fingerprint: str
     vectors: str | None  # the fingerprint of the file of word vectors
@@ -35,6 +45,7 @@ class DataInfo:
     warnings: list[str]
     extracted_by: dict[str, str] = attrs.field(factory=dict)  # the fingerprint of each extractor and aligner
     skipped: list[SkippedClip] = attrs.field(factory=list)
+    sound: TrainingSound | None = None  # None if the run reads no sound, or did not record this
 
 
 @attrs.frozen
@@ -66,6 +77,12 @@ class RunInfo(Inputs):
     notes: list[Note]
     hardware: dict[str, Any]
     changes: list[Change] = attrs.field(factory=list)
+    revisions: dict[str, str] = attrs.field(factory=dict)  # the commit of each model from the hub, by its name
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """Those of all the pretrained models that the run depends on."""
+        return [*self.data.extracted_by.values(), *(base.weights for base in self.bases.values())]
 
 
 class EpochLine(TypedDict):

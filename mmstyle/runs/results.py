@@ -6,6 +6,7 @@ from pathlib import Path
 
 import attrs
 
+from mmstyle import hub
 from mmstyle._files import write, write_csv
 from mmstyle.corpus.splits import saved_splits
 from mmstyle.families.base import Row, Scored
@@ -37,6 +38,7 @@ def write_start(prepared: Prepared, folder: RunFolder) -> None:
         choice=prepared.choice,
         notes=list(prepared.notes),
         hardware=prepared.trainer.world.hardware(),
+        revisions=hub.revisions(),
     )
     with folder.starting():
         write(folder.recipe, recipe.toml())
