@@ -64,6 +64,11 @@ def mmstyle_register(registry: Registries) -> None:
     registry.perturbations.add("drop_frames", f"{here}.perturbations.dropping:DropFrames")
     registry.perturbations.add("drop_words", f"{here}.perturbations.dropping:DropWords")
     registry.perturbations.add("missing", f"{here}.perturbations.dropping:Missing")
+    registry.perturbations.add("background", f"{here}.perturbations.background:Background")
+    registry.perturbations.add("room", f"{here}.perturbations.sound:Room")
+    registry.perturbations.add("phone", f"{here}.perturbations.sound:Phone")
+    registry.perturbations.add("gain", f"{here}.perturbations.sound:Gain")
+    registry.perturbations.add("speed", f"{here}.perturbations.sound:Speed")
 
     registry.extractors.add("whisper", f"{here}.extractors.whisper:Whisper", default=True)
     registry.extractors.add("speech", f"{here}.extractors.speech:Speech")
