@@ -6,7 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 Recipe = Annotated[str, Argument(metavar="RECIPE", help="A TOML file, or a bundled recipe's name.")]
-RunDir = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+RunDir = Annotated[
+    str, Argument(metavar="RUN", help="The folder of a run or a pack, a ready model's name, or hf://OWNER/NAME.")
+]
 Data = Annotated[Path | None, Option("--data", help="A data file or folder, in place of the recipe's.")]
 Sets = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a recipe key. Repeatable.")]
 Seed = Annotated[int | None, Option("--seed", help="In place of train.seed.")]
