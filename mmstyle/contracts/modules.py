@@ -196,7 +196,7 @@ class Model(_Module):
     style_dim: Callable[[Any], int] | None = None
     # `measure(batches)` gets the training data before training, and before each validation.
     measure: Callable[[Iterable[Batch]], None] | None = None
-    rewrite: Callable[..., list[list[int]]] | None = None  # having it makes the model a `Rewriter`
+    rewrite: Callable[..., Sequence[list[int] | str]] | None = None  # having it makes the model a `Rewriter`
     reads_modalities: ClassVar[bool] = False  # true if it reads the other modalities without a fusion
     subtasks: Sequence[str] = ()  # the names of its unimodal heads, for the `self_mm` loop
     # A recipe that every study of predictions trains once, as a row of its table.
@@ -226,5 +226,11 @@ class Rewriter(Model):
     latents: Callable[[Stream], dict[str, Tensor]] | None = None  # [B, D] vectors by name, to be probed and plotted
 
     @abstractmethod
-    def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
-        """Write each sentence's ids in the style `to[b]`. Strength runs from its own style, at 0, to that one, at 1."""
+    def rewrite(
+        self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None
+    ) -> Sequence[list[int] | str]:
+        """Write each sentence's ids in the style `to[b]`. Strength runs from its own style, at 0, to that one, at 1.
+
+        To leave a sentence as it is, return the reason in place of its ids: "in style", "no style", "unreadable" or
+        "no rewrite". The user gets a note of that kind.
+        """
