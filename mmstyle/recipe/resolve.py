@@ -88,8 +88,7 @@ class Recipe:
                 del tables["data"][name]
         if self.corpora:
             tables["corpus"] = self.written.nested()["corpus"]
-        if self.split != SplitConfig():
-            tables["split"] = unstructure(self.split)
+        tables["split"] = unstructure(self.split)
         for kind, name in sorted(self.chosen):
             if options := unstructure(self.config(kind, name)):
                 tables.setdefault(kind, {})[name] = options

@@ -162,7 +162,7 @@ def _our_splits(_: object, __: object, names: dict[str, str]) -> None:
 
 
 def _a_fold(config: Any, _: object, fold: int) -> None:
-    if fold >= max(1, config.folds):
+    if fold >= max(1, config.folds) and not config.fold_column:  # a column's folds are counted once it is read
         raise ValueError(f"counts from 0, so must be below split.folds, which is {config.folds}")
 
 
