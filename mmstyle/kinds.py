@@ -45,6 +45,7 @@ _TABLE = [
     Kind("data", "data", "corpus.reader:Reader"),
     Kind("extractor", "extractors", "contracts:Extractor", in_use=False),
     Kind("aligner", "aligners", "contracts:Aligner", in_use=False),
+    Kind("embedder", "embedders", "contracts:Embedder", in_use=False),
     Kind("perturbation", "perturbations", "contracts:Perturbation", in_use=False),
     Kind("launcher", "launchers", "contracts:Launcher", in_use=False),
 ]

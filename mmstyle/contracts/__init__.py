@@ -9,6 +9,7 @@ optional. Inheriting is optional too, except from `Fusion`. A torch module inher
 """
 
 from mmstyle.contracts.batches import FIRST_WORD, Batch, DataSpec, Losses, Stream, Streams, TrainingBatch
+from mmstyle.contracts.embedders import Embedder
 from mmstyle.contracts.extractors import Aligner, Extractor, MediaContext
 from mmstyle.contracts.launchers import Job, Launcher, LauncherContext
 from mmstyle.contracts.loops import Loop, LoopContext, Step, Update
@@ -43,6 +44,7 @@ __all__ = [
     "BaseNorm",
     "Batch",
     "DataSpec",
+    "Embedder",
     "Extractor",
     "Fusion",
     "FusionContext",

@@ -79,5 +79,7 @@ def mmstyle_register(registry: Registries) -> None:
     registry.aligners.add("whisper", f"{here}.aligners.whisper:Whisper", default=True)
     registry.aligners.add("ctc", f"{here}.aligners.ctc:CTC")
 
+    registry.embedders.add("ge2e", f"{here}.embedders.ge2e:GE2E", default=True)
+
     registry.launchers.add("local", f"{here}.launchers.local:Local", default=True)
     registry.launchers.add("slurm", f"{here}.launchers.slurm:Slurm")
