@@ -178,5 +178,9 @@ class SplitConfig:
     folds: int = option(0, 0, 1000, _not_one)  # split all clips into this many folds; 0: keep the data's own splits
     fold: int = option(0, 0, 999, _a_fold)  # the fold that is test
     by: str = "auto"  # what stays in one split: "speaker", "voice", "file", "corpus", "clip", or a column's name
+    fold_column: str = ""  # the column that gives each clip's fold; its values, in order, are the folds from 0
+    train_on: tuple[str, ...] = ()  # the corpora that train, if not all; every clip of the others is test
+    # "content" assigns clips by what they hold; "rows" goes by their ids and speakers alone, as mmstyle 0.1 did
+    assign: Literal["content", "rows"] = new_option("content", formerly="rows")
     # The data's own names for splits, each with the split that it means; "" leaves its clips out.
     names: dict[str, str] = attrs.field(factory=dict, validator=_our_splits)
