@@ -33,6 +33,8 @@ _YELP_FILES = [f"sentiment.{split}.{style}" for split in ("train", "dev", "test"
 _DUALRL = "https://raw.githubusercontent.com/luofuli/DualRL/master/references/yelp"
 _YELP_REFERENCES = [f"reference{number}.{style}" for number in range(4) for style in "01"]
 _MULT = "https://github.com/yaohungt/Multimodal-Transformer"
+# What the labels stand for, by the folder of a corpus whose files only number them.
+LABEL_MEANINGS = {"yelp": {"0": "negative", "1": "positive"}}
 
 COPIES = {
     "mosi": [
