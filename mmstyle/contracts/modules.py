@@ -168,6 +168,28 @@ class Fusion(Component, nn.Module):
 
 
 @attrs.frozen
+class EncoderContext:
+    """What a trainable encoder of the voice is built with."""
+
+    modality: str  # the one that it encodes, whose frames are not standardised
+    width: int  # of those frames
+    extractor: Any  # the `Config` of the extractor that made them
+    style_dim: int  # 0 if there is no style
+    norm: NormFactory  # builds the recipe's normalizer for a site
+
+
+class VoiceEncoder(_Module):
+    """A trainable encoder of the voice, over an extractor's cached frames. Built with an `EncoderContext`."""
+
+    _kind = "encoder"
+    dim: int
+
+    @abstractmethod
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        """Encode frames [B, T, width] under a style [B, style_dim] as [B, T, dim]."""
+
+
+@attrs.frozen
 class ModelContext:
     """What a model is built with: the data's facts, and builders for the recipe's other components."""
 
@@ -177,6 +199,9 @@ class ModelContext:
     fusion: Callable[[FusionContext], Fusion]
     reads_pooled: bool  # as the fusion declares
     norm: NormFactory  # for sites of the model's own, outside the backbone
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None  # the task's, for a part that is fitted in `measure`
+    # Builds the recipe's encoder of the voice for a style of this width, and names its modality. None if it has none.
+    encoder: Callable[[int], tuple[str, VoiceEncoder]] | None = None
 
 
 @attrs.frozen
@@ -198,6 +223,7 @@ class Model(_Module):
     measure: Callable[[Iterable[Batch]], None] | None = None
     rewrite: Callable[..., Sequence[list[int] | str]] | None = None  # having it makes the model a `Rewriter`
     reads_modalities: ClassVar[bool] = False  # true if it reads the other modalities without a fusion
+    reads_moments: ClassVar[bool] = False  # true if it reads only the mean and standard deviation of a clip's frames
     subtasks: Sequence[str] = ()  # the names of its unimodal heads, for the `self_mm` loop
     # A recipe that every study of predictions trains once, as a row of its table.
     baseline_recipe: ClassVar[str | None] = None
