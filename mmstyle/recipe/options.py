@@ -21,7 +21,7 @@ Validator = Callable[[Any, Any, Any], None]
 Problem = tuple[str, str]  # a key within the table, and what is wrong with it
 ClassName = NewType("ClassName", str)  # a string, or a whole number where the classes are numbered
 
-_EXECUTION = "mmstyle.execution"
+_EXECUTION, _ALTERNATIVE = "mmstyle.execution", "mmstyle.alternative"
 
 
 def option(default: T, low: float, high: float, check: Validator | None = None) -> T:
@@ -61,6 +61,22 @@ def new_option(default: T, formerly: T, check: Validator | None = None) -> T:
         check: an attrs validator, which raises a ValueError for a value that is not allowed.
     """
     return attrs.field(default=default, validator=check, metadata={FORMERLY: formerly})
+
+
+def alternative_option(to: str, check: Validator | None = None) -> Any:
+    """Declare an optional field of a `Config` that stands in place of another. The one that is set last holds.
+
+    Args:
+        to: the name of the other field, which comes first in the `Config`. Setting that resets this one to None.
+        check: an attrs validator, which raises a ValueError for a value that is not allowed.
+    """
+    return attrs.field(default=None, validator=attrs.validators.optional(check or []), metadata={_ALTERNATIVE: to})
+
+
+def former_keys(config: Any) -> list[str]:
+    """Name the fields from `new_option` that have the value of the time before they existed."""
+    new = [field for field in attrs.fields(type(config)) if FORMERLY in field.metadata]
+    return [field.name for field in new if getattr(config, field.name) == field.metadata[FORMERLY]]
 
 
 def execution_keys(config: Any) -> list[str]:
@@ -144,7 +160,9 @@ def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list
     """Build `config` from `table`, and say everything that is wrong rather than the first thing."""
     fields = attrs.fields_dict(attrs.resolve_types(typing.cast(Any, config)))
     values, problems = {}, []
-    for key, value in table.items():
+    for key, value in table.items():  # in the order in which they were given
+        for other in (name for name, field in fields.items() if field.metadata.get(_ALTERNATIVE) == key):
+            values.pop(other, None)
         if key not in fields:
             problems.append((key, f"unknown key; {suggest(key, fields)}"))
             continue

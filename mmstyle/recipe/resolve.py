@@ -1,6 +1,7 @@
 """From a recipe as written to typed options for each selected component."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, TypeVar, get_args, get_origin
 
 import attrs
@@ -230,6 +231,20 @@ def _with_augment(recipe: Recipe, check: "_Check") -> Recipe:
     for name in augment.use or ():
         if name not in known:
             check.add(("augment", "use"), f'unknown perturbation "{name}"; {suggest(name, known)}')
+    if recipe.extract.reads_media and not check.problems:
+        if augment.use is None and augment.copies:
+            offered = []
+            for entry in recipe.catalog["perturbation"]:
+                with suppress(UserError):  # a broken one that the recipe does not name must not stop it
+                    if (order := entry.load().default_order) is not None:
+                        offered.append((order, entry.name))
+            augment = attrs.evolve(augment, use=tuple(name for _, name in sorted(offered)))
+        for name in augment.use or ():
+            perturbation = recipe.catalog["perturbation"][name].load()
+            if not perturbation.of_sound:
+                check.add(("augment", "use"), f'"{name}" perturbs features, and augmentation takes those of sound')
+            elif not (perturbation.training_levels or perturbation.levels):
+                check.add(("augment", "use"), f'"{name}" declares no `training_levels` to draw from')
     named = {("perturbation", name) for name in augment.use or () if recipe.extract.reads_media}
     return attrs.evolve(recipe, augment=augment, chosen=recipe.chosen | named)
 

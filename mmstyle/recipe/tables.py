@@ -64,6 +64,8 @@ class ExtractConfig:
     modalities: dict[str, str] = attrs.field(factory=dict, validator=_modality_names)  # each one's extractor; "": none
     aligner: str = ""  # gives one frame a word, and transcribes clips that have no words; "": none
     skip_bad: bool = False  # leave out the clips whose files cannot be read, and list them
+    # cache only the mean and standard deviation of a clip's frames, where the model reads no more
+    summarise: bool = new_option(True, formerly=False)
     jobs: int = option(0, 0, 256)  # 0: one for each core, up to four
 
     @property
@@ -86,6 +88,7 @@ class AugmentConfig:
 
     use: tuple[str, ...] | None = None  # the perturbations that a copy draws from; None: those that offer themselves
     copies: int = new_option(2, formerly=0, check=_few_copies)  # for each training clip; 0: no augmentation
+    check: bool = True  # whether to drop the copies if a linear model is clearly worse for them on clean validation
 
 
 def _distinct(_: object, __: object, names: tuple[str, ...] | None) -> None:
