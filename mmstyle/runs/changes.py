@@ -24,7 +24,7 @@ ADJUSTABLE = tuple(
     f"train.{key}" for key in ("lr", "group_lr", "schedule", "warmup", "clip", "epochs", "max_steps", "patience")
 )
 # How new input is read and labelled. The weights do not depend on that.
-_READING = ("extract.skip_bad", "data.classes", "data.raters", "split.names", "corpus")
+_READING = ("extract.skip_bad", "extract.embedder", "embedder", "data.classes", "data.raters", "split.names", "corpus")
 
 
 def _editable(recipe: Recipe) -> set[str]:
