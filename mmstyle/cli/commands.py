@@ -142,6 +142,17 @@ def predict(
 
 
 @app.command()
+def pack(
+    run: RunDir,
+    out: Annotated[Path, Option("--out", help="A new or empty folder.")],
+    sets: Sets = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write what predicting needs of a run, with a model card and none of its data, to hand on."""
+    say(f"saved in {mmstyle.pack(run, out, overrides=sets or (), plugins=plugins or ())}")
+
+
+@app.command()
 def check(recipe: Recipe, data: Data = None, sets: Sets = None, device: Device = None, plugins: Plugins = None) -> None:
     """Check a recipe and its data without training, and print it resolved."""
     checked = mmstyle.check(recipe, data=data, overrides=sets or (), device=device, plugins=plugins or ())

@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
+import attrs
 import filelock
 
 from mmstyle import upgrade
@@ -31,6 +33,13 @@ PACKED_FILES = (
     *(PACK, "README.md", "recipe.toml", "run.json", "metrics.json", checksums.MANIFEST),
     *("model.safetensors", "features.json", "features.safetensors", "vocabulary.json"),
 )
+
+
+@attrs.frozen
+class PackInfo:
+    """pack.json."""
+
+    keys: dict[Literal["train", "valid", "test"], list[str]]  # of each split's clips, sorted; may be empty
 
 
 class RunFolder:
@@ -164,6 +173,11 @@ class RunFolder:
 
     def read_splits(self) -> SavedSplits | None:
         """Read each clip's split. None if the run kept the data's own."""
+        if self.packed:
+            keys = read_record(self.path / PACK, PackInfo).keys
+            splits = [split for split in keys for _ in keys[split]]
+            known = [key for split in keys for key in keys[split]]
+            return SavedSplits(known, [None] * len(known), splits, known) if known else None
         return read_record(self.splits, SavedSplits) if self.splits.exists() else None
 
     def write_splits(self, splits: SavedSplits) -> None:

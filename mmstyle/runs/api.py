@@ -116,7 +116,8 @@ class Run:
             strength: 0 keeps a line's own style, 1 takes the new one, and more goes past it.
             beam: the width of the search; 1 is greedy. By default, the recipe's.
         """
-        return self._loaded.family.transfer(self._loaded.scorer({}), lines, to, strength, beam)
+        with self._loaded.pinned():
+            return self._loaded.family.transfer(self._loaded.scorer({}), lines, to, strength, beam)
 
 
 def load(run: StrPath, *, overrides: Overrides = (), device: str | None = None, plugins: Iterable[object] = ()) -> Run:

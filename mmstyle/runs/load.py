@@ -1,10 +1,11 @@
 """Rebuilding a run's recipe and model from its folder."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from loguru import logger
 
+from mmstyle import hub
 from mmstyle._files import StrPath
 from mmstyle.contracts import Fusion
 from mmstyle.contracts.tasks import AnyTask
@@ -13,7 +14,7 @@ from mmstyle.devices import World, pick_device, threads
 from mmstyle.discovery import discover
 from mmstyle.errors import TrainingError, UserError
 from mmstyle.extraction.extract import extract
-from mmstyle.extraction.tools import LoadedTools
+from mmstyle.extraction.tools import LoadedTools, Tool
 from mmstyle.families.base import Scorer, own_tokenizer
 from mmstyle.families.select import family_of
 from mmstyle.features.batches import Split
@@ -66,7 +67,8 @@ class LoadedModel:
     ) -> None:
         self.folder, self.info, self.world = folder, folder.read_info(), World(pick_device(device))
         self.data_changed = False  # whether any data that it has scored is not what it was trained on
-        self.tools: LoadedTools = {}
+        self.tools: LoadedTools = {}  # kept, so that only the first prediction loads the extractors
+        self.revisions = dict(self.info.revisions)  # with those of the models that it did not record, once loaded
         saved = saved_recipe(folder, plugins)
         require_unedited(folder, saved)
         folder.verify()
@@ -74,15 +76,31 @@ class LoadedModel:
         resets = [key for key in saved.execution_keys() if key[0] != "train"]
         self.recipe = resolve(saved.written.without(resets).overlaid(parse_overrides(overrides), SET), saved.catalog)
         require_settable(folder, saved, self.recipe)
-        self.family, tokenizer = family_of(self.recipe.component(AnyTask)), own_tokenizer(self.recipe)
-        self.features = saved_features(folder, self.recipe, tokenizer, self.world)
-        self.assembly = build(self.recipe, self.features.spec)
-        folder.require_same_bases(self.assembly.bases(tokenizer))
+        with self.pinned():
+            self.family, tokenizer = family_of(self.recipe.component(AnyTask)), own_tokenizer(self.recipe)
+            self.features = saved_features(folder, self.recipe, tokenizer, self.world)
+            self.assembly = build(self.recipe, self.features.spec)
+            folder.require_same_bases(self.assembly.bases(tokenizer))
         if best:
             restore(self.assembly.model, best.weights, folder.checkpoint)
         else:
             load_weights(self.assembly.model, folder.weights)
         self.assembly.model.to(self.world.device).eval()
+
+    def pinned(self) -> AbstractContextManager[None]:
+        """Within the block, each pretrained model loads at the revision that the run was trained with."""
+        return hub.pinned(self.revisions, self.info.fingerprints)
+
+    def load_tools(self) -> dict[str, Tool]:
+        """Build the extractors and the aligner that the run was trained with, by "kind.name". Refuse other weights."""
+        tools = {}
+        for component, fingerprint in self.info.data.extracted_by.items():
+            kind, _, name = component.partition(".")
+            with self.pinned():
+                tools[component] = Tool(self.recipe, kind, name, self.world.device, self.tools)
+            if tools[component].fingerprint != fingerprint:
+                raise UserError(f"{component}: is not the one that the run was trained with: its fingerprint differs")
+        return tools
 
     @property
     def text_alone(self) -> bool:
@@ -91,15 +109,16 @@ class LoadedModel:
 
     def extracted(self, corpus: Corpus, transcribe: bool, without: Sequence[str] = ()) -> Corpus:
         """Put a corpus's recordings through the run's own extractors. Only a run that reads words transcribes."""
-        extraction = extract(
-            self.recipe,
-            corpus,
-            self.world.device,
-            trained=self.info.data.extracted_by,
-            transcribe=transcribe and self.features.spec.has_text,
-            without=without,
-            loaded=self.tools,
-        )
+        with self.pinned():
+            extraction = extract(
+                self.recipe,
+                corpus,
+                self.world.device,
+                trained=self.info.data.extracted_by,
+                transcribe=transcribe and self.features.spec.has_text,
+                without=without,
+                loaded=self.tools,
+            )
         for note in extraction.notes:
             warn(note)
         return extraction.corpus
@@ -115,13 +134,14 @@ class LoadedModel:
 
     def scorer(self, splits: dict[str, Split]) -> Scorer:
         built = self.assembly
-        return self.family.scorer(built.recipe, built.model, built.task, self.features, splits, self.world)
+        with self.pinned():
+            return self.family.scorer(built.recipe, built.model, built.task, self.features, splits, self.world)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Compute on the run's own number of threads, so that its figures repeat exactly."""
         try:
-            with threads(self.recipe.train.threads):
+            with threads(self.recipe.train.threads), self.pinned():
                 yield
         except TrainingError as error:
             raise UserError(f"{self.folder.weights}: {error} on this data") from None

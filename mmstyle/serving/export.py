@@ -1,19 +1,19 @@
 """`mmstyle.export`: a run as an ONNX graph, a description of its inputs, and a model card."""
 
 import importlib.util
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from loguru import logger
 
-from mmstyle._files import StrPath, absolute, make_folder, write, write_json
+from mmstyle._files import StrPath, write, write_json
 from mmstyle.errors import UserError
 from mmstyle.runs.api import Run
 from mmstyle.runs.load import LoadedModel
-from mmstyle.serving.card import model_card
+from mmstyle.serving.card import export_card
 from mmstyle.serving.graph import Flat, write_graph
 from mmstyle.serving.inputs import describe_inputs
+from mmstyle.serving.staging import staged, unused_folder
 
 _PARTS = ("model", "backbone", "normalizer", "fusion")
 
@@ -30,9 +30,7 @@ def export(run: StrPath, out: StrPath, *, plugins: Iterable[object] = ()) -> Pat
     """
     if not all(map(importlib.util.find_spec, ("onnxscript", "onnxruntime"))):
         raise UserError('export needs ONNX: pip install onnxscript onnxruntime, or the extra "export"')
-    target = absolute(out)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise UserError(f"{target}: already exists, and is never overwritten; name another folder")
+    target = unused_folder(out)
     opened = Run(run, plugins=plugins, device="cpu")
     loaded = opened._loaded
     model, features = loaded.assembly.model, loaded.features
@@ -41,23 +39,18 @@ def export(run: StrPath, out: StrPath, *, plugins: Iterable[object] = ()) -> Pat
     if loaded.recipe.data.by_speaker:
         raise UserError(f"{opened.path}: data.by_speaker scales a clip by its speaker's others, which an export lacks")
     flat = Flat(model, features.spec, features.text.table, loaded.text_alone)
-    make_folder(target.parent)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-        folder = Path(scratch, "export")
-        folder.mkdir()
+    with staged(target) as folder:
         logger.info("tracing the model, and checking the graph against it")
         try:
             difference = write_graph(flat, folder / "model.onnx")
         except Exception as error:
             raise UserError(f"{opened.path}: {_suspects(loaded)} cannot be exported: {_cause(error)}") from error
         inputs, tokenizer = describe_inputs(loaded, flat)
+        inputs["sound"] = None
         write_json(folder / "inputs.json", inputs)
         if tokenizer:
             write(folder / "tokenizer.json", tokenizer)
-        write(folder / "README.md", model_card(loaded, opened.metrics, opened.finished, inputs, difference))
-        if target.exists():
-            target.rmdir()
-        folder.rename(target)
+        write(folder / "README.md", export_card(loaded, opened.metrics, opened.finished, inputs, difference))
     return target
 
 

@@ -55,7 +55,7 @@ def _text(loaded: LoadedModel, flat: Flat) -> tuple[dict[str, Any], str | None]:
     if text.tokenizer:
         describe: Any = text.tokenizer.describe or (lambda: ({}, None))
         facts, file = describe()
-        return {"kind": "pieces", **facts, "name": _without_paths(facts.get("name"))}, file
+        return {"kind": "pieces", **facts, "name": without_paths(facts.get("name"))}, file
     cutting = {"pattern": PATTERNS[text.rules], "drop_unknown_marks": text.table is not None and text.rules != "spaces"}
     return {"kind": "words", **cutting, "vocabulary": ["", *text.words[: flat.ids - 1]]}, None
 
@@ -65,15 +65,15 @@ def _tool(loaded: LoadedModel, kind: str, name: str | None) -> dict[str, Any] | 
         return None
     config = loaded.recipe.config(kind, name)
     options = {key: value for key, value in unstructure(config).items() if key not in execution_keys(config)}
-    return {"name": name, "options": _without_paths(options)}
+    return {"name": name, "options": without_paths(options)}
 
 
-def _without_paths(value: Any) -> Any:
+def without_paths(value: Any) -> Any:
     """Leave only the last part of each path. A hub's name has one slash and no root, and stays whole."""
     if isinstance(value, dict):
-        return {key: _without_paths(item) for key, item in value.items()}
+        return {key: without_paths(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_paths(item) for item in value]
+        return type(value)(map(without_paths, value))
     if isinstance(value, str) and (
         PurePosixPath(value).is_absolute() or PureWindowsPath(value).anchor or value[:1] == "~"
     ):
