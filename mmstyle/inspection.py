@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mmstyle._files import StrPath, absolute, as_list
+from mmstyle._files import absolute, as_list
 from mmstyle.components import construct
 from mmstyle.contracts import DataSpec, Model
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.corpus.checks import centred, repeats
-from mmstyle.corpus.clips import SPLITS, Corpus
+from mmstyle.corpus.clips import SPLITS, Corpus, Example
 from mmstyle.corpus.read import read
 from mmstyle.corpus.reader import Reader
 from mmstyle.discovery import discover, plugin_flags
@@ -24,22 +24,26 @@ from mmstyle.families.choice import choose_task
 from mmstyle.families.select import select
 from mmstyle.features.labels import encode_labels, require_range
 from mmstyle.recipe import files
-from mmstyle.recipe.files import SET, Overrides, RawRecipe, parse_overrides, settings_as_flags
+from mmstyle.recipe.files import SET, DataPaths, Overrides, RawRecipe, parse_overrides, settings_as_flags, with_data
 from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.recipe.tables import AUTO
 
 
-def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[object] = ()) -> dict[str, Any]:
+def inspect_data(path: DataPaths, *, overrides: Overrides = (), plugins: Iterable[object] = ()) -> dict[str, Any]:
     """Describe a file's or folder's layout, sizes, labels and faults, and give the command that trains on it.
 
     Args:
-        path: the data.
+        path: the data, or a list of several corpora.
         overrides: recipe keys, such as its reader's options, as a dict or as a list of "KEY=VALUE".
         plugins: Python files, or modules, that register more components.
     """
-    target, settings, plugins = absolute(path), parse_overrides(overrides), as_list(plugins)
-    written = RawRecipe(Path(path)).overlaid(settings, SET).overlaid({("data", "path"): str(target)}, "PATH")
-    recipe, corpus = read(resolve(written, discover(plugins)), target, insist=True)
+    targets, settings, plugins = list(map(absolute, as_list(path))), parse_overrides(overrides), as_list(plugins)
+    if not targets:
+        raise UserError("name the data to inspect: a file or a folder")
+    if missing := [target for target in targets if not target.exists()]:
+        raise UserError(f"{missing[0]}: no such file or folder")
+    written = with_data(RawRecipe(Path(as_list(path)[0])).overlaid(settings, SET), targets, "PATH")
+    recipe, corpus = read(resolve(written, discover(plugins)))
     splits = Counter(example.split for example in corpus.examples)
     obstacle = _obstacle(recipe, corpus)
     recordings = _recordings(corpus)
@@ -53,15 +57,16 @@ def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[
         "mmstyle",
         "run",
         suggested,
-        "--data",
-        str(target),
+        *(word for target in targets for word in ("--data", str(target))),
         *settings_as_flags(settings),
         *plugin_flags(plugins),
     ]
     return {
-        "path": str(target),
+        "path": ", ".join(map(str, targets)),
         "layout": recipe.use["data"],
         "clips": len(corpus.examples),
+        "speakers": len({example.speaker for example in corpus.examples} - {None}),
+        "corpora": {name: _summary([e for e in corpus.examples if e.corpus == name]) for name in recipe.corpora},
         "splits": {name or "none": splits[name] for name in (*SPLITS, None) if splits[name]},
         "raw_words": corpus.has_words,
         "recordings": recordings,
@@ -79,6 +84,13 @@ def inspect_data(path: StrPath, *, overrides: Overrides = (), plugins: Iterable[
         "command": None if obstacle else shlex.join(command),
         "obstacle": obstacle,
     }
+
+
+def _summary(examples: list[Example]) -> dict[str, Any]:
+    """Count the clips, the speakers and each class's clips in one of several corpora."""
+    classes = Counter(example.label for example in examples if isinstance(example.label, str))
+    speakers = {example.speaker for example in examples} - {None}
+    return {"clips": len(examples), "speakers": len(speakers), "classes": dict(sorted(classes.items()))}
 
 
 def _recordings(corpus: Corpus) -> dict[str, Any] | None:

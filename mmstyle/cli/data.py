@@ -15,18 +15,23 @@ app = typer.Typer(no_args_is_help=True, help="Look into data, or download it.", 
 
 @app.command()
 def inspect(
-    path: Annotated[Path, Argument(metavar="PATH", help="A data file or folder.")],
+    paths: Annotated[list[Path] | None, Argument(metavar="PATH...", help="A data file or folder, or several.")] = None,
+    data: Annotated[list[Path] | None, Option("--data", help="The same as PATH. Repeatable.")] = None,
     sets: Sets = None,
     as_json: Json = False,
     plugins: Plugins = None,
 ) -> None:
     """Show a file's layout, sizes, labels, task and faults, and the command that trains on it."""
-    found = mmstyle.inspect_data(path, overrides=sets or (), plugins=plugins or ())
+    found = mmstyle.inspect_data([*(paths or ()), *(data or ())], overrides=sets or (), plugins=plugins or ())
     if as_json:
         say_json(found)
         return
     say(f"{found['path']}\nlayout: {found['layout']}, {'with' if found['raw_words'] else 'without'} raw words")
     say(f"clips: {found['clips']} ({', '.join(f'{name} {count}' for name, count in found['splits'].items())})")
+    say(f"speakers: {found['speakers'] or 'none named'}")
+    for name, own in found["corpora"].items():
+        classes = ", ".join(f"{label} {count}" for label, count in list(own["classes"].items())[:50])
+        say(f"corpus {name}: {own['clips']} clips, {own['speakers']} speakers" + (f"; {classes}" if classes else ""))
     if media := found["recordings"]:
         size = f"{media['files']:,} files, {media['minutes']:g} minutes"
         say(f"recordings: {size}; {media['with_video']:,} clips have video")

@@ -12,6 +12,7 @@ from loguru import logger
 from mmstyle._files import StrPath, new_file, replacing
 from mmstyle.corpus.clips import Corpus, Example
 from mmstyle.corpus.source import as_text
+from mmstyle.corpus.split_names import require_known_splits
 from mmstyle.errors import UserError
 
 _RESERVED = ("id", "text", "split", "speaker", "label", "label_names")
@@ -161,6 +162,7 @@ def save_npz(
                 raise ValueError(f'a modality may not be called "{name}"')
             arrays[name], arrays[f"{name}_lengths"] = _concatenated(name, clips)
         corpus = corpus_from_arrays(arrays)
+        require_known_splits(corpus)
     except (ValueError, TypeError) as error:
         raise UserError(f"{path}: was not written: {error}") from error
     for warning in corpus.warnings():

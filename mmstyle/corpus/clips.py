@@ -2,6 +2,8 @@
 
 import copy
 import hashlib
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -12,6 +14,7 @@ import numpy as np
 
 from mmstyle.errors import UserError
 from mmstyle.media.recording import Media
+from mmstyle.notes import Note
 from mmstyle.storage.store import on_disk, summary_of
 
 MAX_WORDS = 10_000
@@ -20,7 +23,7 @@ MAX_WIDTH = 100_000
 
 SPLITS = ("train", "valid", "test")
 _SPLIT_NAMES = {name: name for name in SPLITS} | {"training": "train", "testing": "test"}
-_SPLIT_NAMES |= dict.fromkeys(["dev", "val", "validation", "development"], "valid")
+_SPLIT_NAMES |= dict.fromkeys(["dev", "devel", "val", "validation", "development"], "valid")
 
 LabelKind = Literal["number", "numbers", "class", "multilabel"]
 # A score, several scores by name, a class's name, or the names that apply.
@@ -34,6 +37,27 @@ def split_named(name: object) -> str | None:
         name: as the file spells it, in any letter case.
     """
     return _SPLIT_NAMES.get(str(name).strip().lower())
+
+
+def speaker_key(name: str) -> str:
+    """Return the spelling by which speakers are compared: "05", "5" and "5.0" are one, and so are "Ann" and "ann".
+
+    Args:
+        name: as the file spells it.
+    """
+    name = unicodedata.normalize("NFC", " ".join(name.casefold().split()))
+    # Only a name's last number loses its zeros: in an id such as "a05bX", they may tell two speakers apart.
+    number = re.fullmatch(r"(\D*)0*(\d+)(?:[.,]0+)?", name[:200])
+    return number[1] + number[2] if number else name
+
+
+def column_key(name: str) -> str:
+    """Return the spelling by which columns are compared, so that "Video ID" is "video_id".
+
+    Args:
+        name: as the file spells it.
+    """
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", name).strip().lower())
 
 
 def _frames(values: Any) -> np.ndarray:
@@ -63,6 +87,14 @@ def _label(label: Any) -> Label | None:
     return None if np.isnan(label) else float(label)
 
 
+@attrs.frozen
+class Turn:
+    """An earlier turn of a dialogue, as a later clip sees it."""
+
+    words: tuple[str, ...]
+    speaker: str | None = None
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class Example:
     """One clip, without padding. It needs `words`, word `vectors`, another modality or `media`."""
@@ -73,12 +105,15 @@ class Example:
     modalities: dict[str, np.ndarray] = attrs.field(factory=dict, converter=_modalities)  # each [T, D]
     label: Label | None = attrs.field(default=None, converter=_label)
     votes: dict[str, float] | None = None  # how many raters chose each class. Only `data.raters = "soft"` keeps them
+    tied: bool = False  # true if the raters tie, so that `label` is only one of their choices and is never scored
     other_labels: dict[str, float] | None = None  # further scores, for a task that cannot take `label`
     split: str | None = None
+    split_name: str | None = None  # the data's own spelling of its split, such as "Dev". Readers leave it empty
     speaker: str | None = None
     corpus: str = ""  # the name of its corpus, in a run on several
     dialogue: str | None = None  # the conversation that it is a turn of
     turn: float | None = None  # its place in that dialogue, by which the turns are sorted
+    earlier: tuple[Turn, ...] | None = None  # the turns before it, oldest first. Readers leave it empty
     fields: Mapping[str, str] = attrs.field(factory=dict)  # the other columns of its table, by lower-case name
     key: str = ""  # its identity, from its content. Readers leave it empty; see `corpus.identity`
     own_id: bool | None = None  # false if `id` only numbers the rows. None: false if all the ids are row numbers
@@ -116,16 +151,22 @@ class Corpus:
         examples: the clips, which must all have the same modalities at the same widths.
         label_names: the classes in their order. By default alphabetical.
         columns: the names of each modality's features, where the file has them.
+        notes: what the user should know of how the data was read, such as which clips were left out.
     """
 
     def __init__(
-        self, examples: Sequence[Example], label_names: Sequence[str] = (), columns: dict[str, list[str]] | None = None
+        self,
+        examples: Sequence[Example],
+        label_names: Sequence[str] = (),
+        columns: dict[str, list[str]] | None = None,
+        notes: Iterable[Note] = (),
     ) -> None:
         if not examples:
             raise ValueError("it holds no clips")
         if len(set(label_names)) < len(label_names):
             raise ValueError(f"two classes share a name in {list(label_names)}")
         self.examples, self.label_names, self.columns = list(examples), tuple(label_names), columns or {}
+        self.notes = tuple(notes)
         if scores := next((e.label for e in self.examples if isinstance(e.label, dict)), None):
             self.label_names = self.label_names or tuple(scores)
         if not self.label_names:
@@ -166,9 +207,8 @@ class Corpus:
                 raise ValueError(f"{name} is {width} wide, but {self.widths[name]} in earlier clips")
         if example.split is None or example.split in SPLITS:
             return example
-        if (split := split_named(example.split)) is None:
-            raise ValueError(f"its split is {example.split!r:.40}, not train, valid or test")
-        return attrs.evolve(example, split=split)
+        split = split_named(example.split)  # any other name is left for `split.names`
+        return attrs.evolve(example, split=split, split_name=str(example.split)) if split else example
 
     def name(self, row: int) -> str:
         example = self.examples[row]
@@ -176,6 +216,19 @@ class Corpus:
         if example.origin:  # rows of the whole folder would mislead
             place = example.origin if example.line is None else f"{place} of {example.origin}"
         return f'{place} (clip "{example.id:.80}")'
+
+    def with_examples(
+        self, examples: Sequence[Example], label_names: Sequence[str] | None = None, notes: Iterable[Note] = ()
+    ) -> "Corpus":
+        """Return a corpus of other clips, with this one's columns and notes.
+
+        Args:
+            examples: the clips.
+            label_names: their classes; by default this corpus's.
+            notes: further notes.
+        """
+        names = self.label_names if label_names is None else label_names
+        return Corpus(examples, names, self.columns, (*self.notes, *notes))
 
     def with_splits(self, splits: Sequence[str | None]) -> "Corpus":
         """Put each clip into another split."""
@@ -191,7 +244,8 @@ class Corpus:
         return corpus
 
     def rows(self, split: str) -> list[int]:
-        return [row for row, example in enumerate(self.examples) if example.split == split]
+        """Return the rows of one split. A clip on which the raters tie can train, but has no class to score."""
+        return [row for row, e in enumerate(self.examples) if e.split == split and (split == "train" or not e.tied)]
 
     @property
     def modalities(self) -> dict[str, int]:
@@ -231,7 +285,7 @@ class Corpus:
                 values.add(int(example.label))
                 example = attrs.evolve(example, label=str(int(example.label)))
             examples.append(example)
-        return Corpus(examples, [str(value) for value in sorted(values)], self.columns)
+        return self.with_examples(examples, [str(value) for value in sorted(values)])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -241,6 +295,10 @@ class Corpus:
             shapes = {name: len(frames) for name, frames in example.arrays().items()}
             words = "|".join([example.sentence, *example.references])
             digest.update(ascii(f"{example.id}|{example.split}|{example.label}|{words}|{shapes}").encode())
+            if example.earlier:
+                digest.update(ascii(example.earlier).encode())
+            if example.votes:
+                digest.update(ascii(sorted(example.votes.items())).encode())
             for frames in example.arrays().values():
                 stored = summary_of(frames)
                 digest.update(stored.digest.encode() if stored else frames.tobytes())
@@ -276,6 +334,7 @@ class Corpus:
         empty = {name: count for name, count in self.empty().items() if name != "text" or self.has_text}
         shared = {field: count for field in ("id", "speaker") if (count := self.shared(field))}
         return [
+            *map(str, self.notes),
             *(
                 f"{name} has {count:,} non-finite values (NaN or inf): left out of the statistics, and replaced"
                 for name, count in self.non_finite().items()

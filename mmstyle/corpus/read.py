@@ -7,15 +7,18 @@ from loguru import logger
 
 from mmstyle._files import data_root, reading
 from mmstyle.components import blame_plugin, construct
-from mmstyle.corpus.clips import SPLITS, Corpus, Example
+from mmstyle.corpus.classes import check_names, class_names, new_names, renamed, selected
+from mmstyle.corpus.clips import Corpus, Example
+from mmstyle.corpus.layouts import files_to_read, pick_reader
+from mmstyle.corpus.raters import decided, merged, with_written_ties
 from mmstyle.corpus.reader import Reader
+from mmstyle.corpus.several import compare_classes, joined_corpora, named
 from mmstyle.corpus.source import Source
-from mmstyle.corpus.split_files import joined, splits_in_name, visible_files
-from mmstyle.errors import UserError
+from mmstyle.corpus.split_files import joined
+from mmstyle.corpus.split_names import require_known_splits, with_split_names
+from mmstyle.errors import UserError, prefix_errors
 from mmstyle.recipe.resolve import Recipe
-from mmstyle.registry import Entry, loadable
-
-_SPLIT_FILES = "A folder may also hold one such file for each split, with train, valid or dev, and test in their names"
+from mmstyle.recipe.tables import ClassesConfig
 
 
 def generates(recipe: Recipe) -> bool:
@@ -23,55 +26,129 @@ def generates(recipe: Recipe) -> bool:
     return "data" in recipe.use and not recipe.component(Reader).needs_path
 
 
-def missing_data(recipe: Recipe) -> str | None:
+def missing_data(recipe: Recipe, key: str = "data.path") -> str | None:
     """Say what to tell a user whose recipe's data is not there."""
+    if recipe.corpora:
+        messages = (missing_data(recipe.for_corpus(name), f"corpus.{name}.path") for name in recipe.corpora)
+        return "\n".join(filter(None, messages)) or None
     path, origin = recipe.data.path, recipe.data.origin
     if path is None:
         return None if generates(recipe) else "it names no data: pass --data PATH, or set data.path"
     if path.exists():
         return None
     if not path.is_relative_to(data_root()):
-        return f"data.path: there is no file or folder {path}"
+        return f"{key}: there is no file or folder {path}"
     return (
-        f"data.path: it wants {path.relative_to(data_root())}, which is missing.\n"
+        f"{key}: it wants {path.relative_to(data_root())}, which is missing.\n"
         + (f"Get it: {origin}\n" if origin else "")
         + f"Put it at {path}, or point $MMSTYLE_DATA at the folder above it, or pass --data PATH."
     )
 
 
-def read(recipe: Recipe, path: Path | None = None, insist: bool = False) -> tuple[Recipe, Corpus]:
+def read(recipe: Recipe, path: Path | None = None, every_row: bool = False) -> tuple[Recipe, Corpus]:
     """Read the recipe's own data, or new input at `path`. The recipe comes back with its reader selected.
 
-    With `insist`, a reader that the recipe names must read `path` too, as it must read the recipe's own data.
+    The clips are those that `data.classes`, `data.raters` and `split.names` leave.
+
+    Args:
+        every_row: leave no clip out and merge none, as predictions need. Classes are still renamed.
     """
     if path is None and (message := missing_data(recipe)):
         raise recipe.error(message)
-    insist, path = insist or path is None, path or recipe.data.path
+    if names := [name for name, corpus in recipe.corpora.items() if path in (None, corpus.path)]:
+        recipe, corpus = _read_corpora(recipe, names, every_row)
+    else:
+        own = path in (None, recipe.data.path)
+        recipe, corpus = _read_path(recipe, path or recipe.data.path, own, insist=own, every_row=every_row)
+        with prefix_errors(path or recipe.data_name):
+            corpus = _labelled(recipe, corpus, [recipe.data.classes], own, every_row)
+    if shown := path or recipe.data_name:
+        for warning in corpus.warnings():
+            logger.warning(f"{Path(shown).name}: {warning}")
+    return recipe, corpus
+
+
+def _read_corpora(recipe: Recipe, names: list[str], every_row: bool) -> tuple[Recipe, Corpus]:
+    """Read these of the recipe's `corpora`, each by its own keys, and join them."""
+    parts, readers, common = {}, [], recipe.data.classes
+    before: set[str] = set()  # the classes as `data.classes` meets them
+    for name in names:
+        config, one = recipe.corpora[name], recipe.for_corpus(name)
+        one, corpus = _read_path(one, config.path, own=True, insist=bool(config.reader), every_row=every_row)
+        readers.append(one.use["data"])
+        with prefix_errors(config.path):
+            classes = class_names(corpus)
+            corpus.notes += tuple(check_names(config.classes, classes, f"corpus.{name}.classes"))
+            before |= set(new_names(config.classes, classes))
+            corpus = _labelled(one, corpus, [config.classes, common], True, every_row, check=False)
+        parts[name] = named(corpus, name)
+    with prefix_errors(recipe.data_name):
+        corpus = joined_corpora(parts)
+        if len(names) > 1:
+            corpus.notes += (*check_names(common, sorted(before), "data.classes"), *compare_classes(corpus, common))
+    for reader in reversed(readers):  # so that `use.data` is the first corpus's
+        recipe = recipe.selecting("data", reader)
+    return recipe, corpus
+
+
+def _labelled(
+    recipe: Recipe, corpus: Corpus, configs: list[ClassesConfig], own: bool, every_row: bool, check: bool = True
+) -> Corpus:
+    """Rename the classes, take the raters' vote, and keep the wanted classes. So merged classes pool their votes."""
+    voting = recipe.data.raters != "rows" and not every_row
+    corpus = with_written_ties(corpus) if voting else corpus
+    if own and check and not every_row and configs[0] != ClassesConfig():
+        corpus.notes += tuple(check_names(configs[0], class_names(corpus), "data.classes"))
+    for config in configs:
+        corpus = renamed(corpus, config)
+    if every_row:
+        return corpus
+    if voting:
+        task_kind = recipe.entry("task").load().label_kind if "task" in recipe.use else None
+        picks_classes = any(config.keep or config.drop for config in configs) and corpus.label_kind == "number"
+        corpus = merged(corpus, task_kind or ("class" if picks_classes else None))
+    soft = recipe.data.raters == "soft"
+    corpus = decided(corpus, soft, keep_ties=soft and own)
+    for config, later in zip(configs, [*configs[1:], ClassesConfig()], strict=True):
+        keep, drop = new_names(later, config.keep), new_names(later, config.drop)
+        corpus = selected(corpus, keep, drop)
+    return corpus
+
+
+def _read_path(recipe: Recipe, path: Path | None, own: bool, insist: bool, every_row: bool) -> tuple[Recipe, Corpus]:
+    """Read one file or folder, and settle its splits' names.
+
+    Args:
+        own: whether the recipe's options were written for this data.
+        insist: whether a reader that the recipe names must be the one to read it.
+    """
     if path is None:
         with blame_plugin(recipe.entry("data"), "read"):
-            return recipe, _read(recipe, None)
+            corpus = with_split_names(_read(recipe, None), recipe.split.names)
+            require_known_splits(corpus)
+            return recipe, corpus
     if not path.exists():
         raise UserError(f"{path}: no such file or folder")
-
     source = Source(
         path,
         recipe.data.encoding,
-        new_input=not insist,
+        new_input=not own,
         wants_media=recipe.extract.reads_media,
         legacy=recipe.data.legacy,
     )
     with reading(path, "data"):
-        whole = not path.is_dir() or _readers_of(recipe, source)
-        files = [source] if whole else _split_files(recipe, source)
-        name = _pick_reader(recipe, files[0] if files else source, insist)
+        files = files_to_read(recipe, source, insist)
+        name = pick_reader(recipe, files[0], insist)
     recipe, parts = recipe.selecting("data", name), {}
-    for file in files or [source]:
+    for file in files:
         with reading(file.path, f'the "{name}" layout'):
             parts[file.path] = _read(recipe, file)
     with reading(path, "a file for each split"):
-        corpus = parts[path] if path in parts else joined(parts)
-    for warning in corpus.warnings():
-        logger.warning(f"{path.name}: {warning}")
+        corpus = parts[path] if path in parts else joined(parts, recipe.split.names)
+    if not every_row:
+        with reading(path, f'the "{name}" layout'):
+            corpus = with_split_names(corpus, recipe.split.names)
+            require_known_splits(corpus)
     return recipe, corpus
 
 
@@ -80,75 +157,6 @@ def _read(recipe: Recipe, source: Source | None) -> Corpus:
     if not isinstance(corpus, Corpus):
         raise UserError(f"{recipe.entry('data')}: read gave a {type(corpus).__name__}, but must give a Corpus")
     return corpus
-
-
-def _readers_of(recipe: Recipe, source: Source) -> list[str]:
-    """Name the readers that recognise a source: the recipe's own alone, if it is one of them."""
-
-    def recognises(entry: Entry) -> bool:
-        with blame_plugin(entry, "recognises"):
-            return entry.load().recognises(source)
-
-    if "data" in recipe.use and recognises(recipe.entry("data")):
-        return [recipe.use["data"]]
-    readers = loadable(recipe.catalog, Reader)
-    fitting = [name for name in readers if recognises(recipe.catalog["data"][name])]
-    return fitting if len(fitting) < 2 else [name for name in fitting if not readers[name].defers] or fitting
-
-
-def _split_files(recipe: Recipe, folder: Source) -> list[Source]:
-    """Find a folder's file for each split, in the splits' order. They must all have one layout."""
-    paths = visible_files(folder.path)
-    sources = [folder.at(path) for path in paths if splits_in_name(path)]
-    readers = {source: _readers_of(recipe, source) for source in sources}
-    if recipe.use.get("data") in (own := [name for names in readers.values() for name in names]):
-        own = [recipe.use["data"]]
-    suffixes = {source.path.suffix.lower() for source, names in readers.items() if set(names) & set(own)}
-    found: dict[str, Source] = {}
-    for source in (source for source in sources if source.path.suffix.lower() in suffixes):
-        split, *more = splits_in_name(source.path)
-        if more:
-            raise UserError(f"{source.path}: its name says both {split} and {more[0]}; rename it, or move it away")
-        if not readers[source]:
-            raise UserError(f"{source.path}: {source.fault or 'has none of the known layouts'}")
-        if (other := found.setdefault(split, source)) is not source:
-            raise UserError(
-                f"{folder.path}: {other.path.name} and {source.path.name} both stand for {split}. "
-                "Move one away or, if their layouts differ, choose with use.data"
-            )
-    files = [found[split] for split in SPLITS if split in found]
-    if odd := [file for file in files if readers[file] != readers[files[0]]]:
-        raise UserError(f"{folder.path}: {odd[0].path.name} and {files[0].path.name} have different layouts")
-    for path in set(paths) - {file.path for file in files} if files else ():
-        if path.suffix.lower() in suffixes:
-            logger.warning(f"{path.name} is left out, since its name says no split: train, valid or test")
-        elif lost := set(splits_in_name(path)) - found.keys():
-            logger.warning(f"{path.name} is left out for its layout, so no file stands for {min(lost)}")
-    return files
-
-
-def _pick_reader(recipe: Recipe, source: Source, insist: bool) -> str:
-    named, fitting = recipe.use.get("data"), _readers_of(recipe, source)
-    if named and fitting == [named]:
-        return named
-    if named and fitting and insist:
-        raise UserError(
-            f'{source.path}: use.data is "{named}", but this has the "{fitting[0]}" layout; pass --set use.data=auto'
-        )
-    if len(fitting) > 1:
-        raise UserError(f"{source.path}: fits the layouts {' and '.join(fitting)}; choose one with use.data")
-    if fitting:
-        return fitting[0]
-    if named and insist:
-        return named
-    if source.fault:
-        raise UserError(f"{source.path}: {source.fault}")
-    layouts = "".join(
-        f"\n  {name}: {(reader.__doc__ or '').partition(chr(10))[0]}"
-        for name, reader in loadable(recipe.catalog, Reader).items()
-        if reader.needs_path
-    )
-    raise UserError(f"{source.path}: has none of the known layouts:{layouts}\n{_SPLIT_FILES}")
 
 
 def read_memory(clips: Example | Iterable[Example | str]) -> Corpus:

@@ -13,7 +13,7 @@ class Reader(Component):
 
     _kind = "data"
     needs_path: ClassVar[bool] = True  # false if it generates its data
-    defers: ClassVar[bool] = False  # true if another reader that recognises the same path goes first
+    defers: ClassVar[int] = 0  # of the readers that recognise a path, the one with the lowest number reads it
     recipe: ClassVar[str | None] = None  # the recipe that `data inspect` suggests
 
     @staticmethod

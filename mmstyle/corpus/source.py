@@ -1,7 +1,9 @@
 """The file or folder that readers are asked about."""
 
 import codecs
+import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -44,6 +46,17 @@ class Source:
             path: that file or folder.
         """
         return Source(path, self.encoding, new_input=self.new_input, wants_media=self.wants_media, legacy=self.legacy)
+
+    def files(self) -> Iterator[Path]:
+        """Walk a folder in order, through links but into no folder twice, and past hidden files such as ._clip.wav."""
+        seen = set()
+        for parent, folders, files in os.walk(self.path, followlinks=True):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            yield from (Path(parent, name) for name in sorted(files) if not name.startswith((".", "~$")))
 
     @cached_property
     def head(self) -> bytes:

@@ -6,12 +6,15 @@ from typing import Any
 
 import attrs
 import numpy as np
+from loguru import logger
 
 from mmstyle.contracts import DataSpec
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.corpus.clips import Corpus, Label, LabelKind
+from mmstyle.corpus.identity import ids_are_row_numbers
 from mmstyle.corpus.label_sets import as_sets
 from mmstyle.errors import UserError, suggest
+from mmstyle.notes import Note
 from mmstyle.recipe.resolve import Recipe
 
 KIND_WORDS = {
@@ -28,7 +31,34 @@ def takes(task: type[AnyTask], kind: LabelKind) -> bool:
 
 
 def labelled_for(recipe: Recipe, corpus: Corpus) -> Corpus:
-    """Give the corpus the kind of label that the recipe's task takes, or refuse it."""
+    """Convert the labels to the kind that the recipe's task takes, and leave out the clips that have none."""
+    return _without_blanks(_as_task_takes(recipe, corpus), recipe.train.evaluate_test)
+
+
+def _without_blanks(corpus: Corpus, needs_test: bool) -> Corpus:
+    """Leave out a few clips with no label. Refuse many, which suggest a wrong column."""
+    labelled = {example.split for example in corpus.examples if example.label is not None}
+    # A challenge's test split comes without labels, and is no sign of a fault.
+    withheld = [] if "test" in labelled else corpus.rows("test")
+    blank = [row for row, example in enumerate(corpus.examples) if example.label is None]
+    stray = sorted(set(blank) - set(withheld))
+    if len(stray) > (len(corpus.examples) - len(withheld)) / 2:
+        raise UserError(
+            f"{corpus.name(stray[0])}: the label is missing, as in {len(stray):,} of {len(corpus.examples):,} clips. "
+            """If that is right, leave them out with --set 'data.classes.drop=[""]'"""
+        )
+    if not (left_out := blank if needs_test else stray):
+        return corpus
+    text = f"{len(left_out):,} clips have no label and are left out, such as {corpus.name(left_out[0])}"
+    logger.warning(text)
+    gone = set(left_out)
+    examples = [example for row, example in enumerate(corpus.examples) if row not in gone]
+    if ids_are_row_numbers(corpus):  # with gaps, they would pass for the data's own
+        examples = [attrs.evolve(example, own_id=bool(example.own_id)) for example in examples]
+    return corpus.with_examples(examples, notes=[Note("no label", text)])
+
+
+def _as_task_takes(recipe: Recipe, corpus: Corpus) -> Corpus:
     task, found = recipe.component(AnyTask), corpus.label_kind
     if found is None:
         raise UserError("it has no labels")
@@ -36,7 +66,7 @@ def labelled_for(recipe: Recipe, corpus: Corpus) -> Corpus:
         return corpus
     wanted, names = task.label_kind, corpus.label_names
     if wanted == "multilabel" and found == "number" and any(example.other_labels for example in corpus.examples):
-        corpus = Corpus([attrs.evolve(e, label=e.other_labels) for e in corpus.examples], (), corpus.columns)
+        corpus = corpus.with_examples([attrs.evolve(e, label=e.other_labels) for e in corpus.examples], ())
         found, names = "numbers", corpus.label_names
     match wanted, found:
         case "class", "number":
@@ -63,7 +93,7 @@ def _converted(corpus: Corpus, convert: Callable[[Any], Label]) -> Corpus:
             examples.append(example if example.label is None else attrs.evolve(example, label=convert(example.label)))
         except ValueError as error:
             raise UserError(f"{corpus.name(row)}: {error}") from None
-    return Corpus(examples, corpus.label_names, corpus.columns)
+    return corpus.with_examples(examples)
 
 
 def _only(present: tuple[str, ...]) -> str:

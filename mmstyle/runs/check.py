@@ -15,7 +15,7 @@ from mmstyle.families.choice import choose_task
 from mmstyle.families.select import family_of
 from mmstyle.pipeline import check_setting, prepare
 from mmstyle.recipe import files
-from mmstyle.recipe.files import Overrides, with_flags
+from mmstyle.recipe.files import DataPaths, Overrides, with_flags
 from mmstyle.recipe.resolve import Recipe, refuse_unselected, resolve
 from mmstyle.training.build import build, check_groups
 
@@ -32,7 +32,7 @@ class Checked:
 def check(
     recipe: StrPath,
     *,
-    data: StrPath | None = None,
+    data: DataPaths | None = None,
     overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
@@ -41,7 +41,7 @@ def check(
 
     Args:
         recipe: a TOML file, or a bundled recipe's name.
-        data: a file or folder in place of the recipe's `data.path`.
+        data: a file or folder in place of the recipe's `data.path`, or a list of several corpora.
         overrides: recipe keys to replace, as a dict or as a list of "KEY=VALUE".
         device: the device to check the recipe for. By default the best that there is.
         plugins: Python files, or modules, that register more components.

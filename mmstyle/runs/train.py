@@ -15,7 +15,7 @@ from mmstyle.errors import TrainingError, UserError
 from mmstyle.notes import warn
 from mmstyle.pipeline import Prepared, prepare
 from mmstyle.recipe import files
-from mmstyle.recipe.files import Overrides, with_flags
+from mmstyle.recipe.files import DataPaths, Overrides, with_flags
 from mmstyle.recipe.resolve import refuse_unselected, resolve
 from mmstyle.records.folder import RunFolder, locked
 from mmstyle.records.run import (
@@ -31,7 +31,7 @@ from mmstyle.runs.unfinished import shell_command
 def run(
     recipe: StrPath,
     *,
-    data: StrPath | None = None,
+    data: DataPaths | None = None,
     overrides: Overrides = (),
     seed: int | None = None,
     out: StrPath | None = None,
@@ -44,7 +44,7 @@ def run(
 
     Args:
         recipe: a TOML file, or a bundled recipe's name.
-        data: a file or folder in place of the recipe's `data.path`.
+        data: a file or folder in place of the recipe's `data.path`, or a list of several corpora.
         overrides: recipe keys to replace, as a dict or as a list of "KEY=VALUE".
         seed: in place of `train.seed`.
         out: the run's folder, which must be new or empty. By default a new one under runs/.
@@ -78,7 +78,7 @@ def run(
 def resume(
     run: StrPath,
     *,
-    data: StrPath | None = None,
+    data: DataPaths | None = None,
     overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
