@@ -20,6 +20,7 @@ from .runs.check import check as check
 from .runs.train import resume as resume
 from .runs.train import run as run
 from .serving.export import export as export
+from .serving.pack import pack as pack
 from .serving.server import serve as serve
 from .storage.cache import cache_size as cache_size
 from .storage.cache import clear_cache as clear_cache
