@@ -61,8 +61,8 @@ class Cutter:
         if self.quiet >= (2 * _MARGIN if spoken >= self.enough else _LONG_PAUSE):
             return self.finish()
         if speaks and len(self.speech) > 1.5 * self.usual:  # no pause has come: cut where speech is least sure
-            first = self.usual // 2
-            return ended + self._close(first + int(np.argmin(self.speech[first : self.usual + 1])), 0, go_on=True)
+            latest_first = self.speech[self.usual : self.usual // 2 : -1]
+            return ended + self._close(self.usual - int(np.argmin(latest_first)), 0, go_on=True)
         return ended
 
     def _close(self, length: int, margin: int, go_on: bool = False) -> list[Stretch]:

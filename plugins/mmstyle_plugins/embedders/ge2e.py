@@ -2,7 +2,7 @@
 
 Wan et al. 2018, "Generalized End-to-End Loss for Speaker Verification", https://arxiv.org/abs/1710.10467
 
-The weights are Resemble AI's, from their package Resemblyzer: see ge2e.NOTICE.
+The weights are Resemble AI's, from their package Resemblyzer.
 """
 
 from collections.abc import Sequence
@@ -10,15 +10,14 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmstyle import hub
 from mmstyle.contracts import Embedder, MediaContext
-
-WEIGHTS = Path(__file__).with_suffix(".safetensors")
+from mmstyle.data import reading
+from mmstyle_plugins.embedders import _resemblyzer
 
 _RATE, _WINDOW, _HOP, _BANDS, _WIDTH = 16_000, 400, 160, 40, 256
 _FRAMES = 160  # of one training segment: 1.6 s
@@ -28,18 +27,21 @@ _BATCH = 64
 
 
 class GE2E(Embedder):
-    """A three-layer LSTM on 40 mel bands, with Resemblyzer's weights. It needs no download."""
+    """A three-layer LSTM on 40 mel bands, with Resemblyzer's weights."""
 
     same_speaker = 0.8
 
     @attrs.frozen
     class Config:
-        pass
+        weights: Path | None = None  # a copy of Resemblyzer's pretrained.pt; None: take it from that package
 
     def __init__(self, config: Config, context: MediaContext) -> None:
         lstm, linear = nn.LSTM(_BANDS, _WIDTH, 3, batch_first=True), nn.Linear(_WIDTH, _WIDTH)
         self.network = nn.ModuleDict({"lstm": lstm, "linear": linear})
-        self.network.load_state_dict(safetensors.torch.load_file(WEIGHTS))
+        path = config.weights or _resemblyzer.checkpoint()
+        with reading(path, "Resemblyzer's weights"):
+            state = torch.load(path, map_location="cpu", weights_only=True)["model_state"]
+            self.network.load_state_dict({name: state[name] for name in self.network.state_dict()})
         self.fingerprint, self.device = hub.fingerprint(self.network), context.device
         self.network.to(context.device).eval()
         self.filters = torch.from_numpy(mel_filters())
