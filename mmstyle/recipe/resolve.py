@@ -257,6 +257,8 @@ def _with_extract(recipe: Recipe, check: "_Check") -> Recipe:
     named: dict[Key, Name] = {("modalities", m): ("extractor", name) for m, name in extract.extractors.items()}
     if aligner := extract.aligner or next((entry.name for entry in catalog["aligner"] if entry.default), ""):
         named["aligner",] = ("aligner", aligner)
+    if extract.embedder:
+        named["embedder",] = ("embedder", extract.embedder)
     for key, (kind, name) in named.items():
         if name not in catalog[kind]:
             advice = suggest(name, (entry.name for entry in catalog[kind]))

@@ -63,6 +63,7 @@ class ExtractConfig:
 
     modalities: dict[str, str] = attrs.field(factory=dict, validator=_modality_names)  # each one's extractor; "": none
     aligner: str = ""  # gives one frame a word, and transcribes clips that have no words; "": none
+    embedder: str = ""  # tells voices apart, to split by voice and in a timeline; "": the default one
     skip_bad: bool = False  # leave out the clips whose files cannot be read, and list them
     # cache only the mean and standard deviation of a clip's frames, where the model reads no more
     summarise: bool = new_option(True, formerly=False)
