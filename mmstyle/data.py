@@ -2,10 +2,10 @@
 
 from mmstyle._files import read_json, reading
 from mmstyle.corpus.arrays import corpus_from_arrays
-from mmstyle.corpus.clips import Corpus, Example, split_named
+from mmstyle.corpus.clips import Corpus, Example, Turn, column_key, speaker_key, split_named
 from mmstyle.corpus.source import Source, as_text
 from mmstyle.media.alignment import align, cut_at_pauses
-from mmstyle.media.decoding import BadMedia
+from mmstyle.media.decoding import BadMedia, probe
 from mmstyle.media.recording import Media
 from mmstyle.notes import Note, warn
 from mmstyle.storage.cache import cached
@@ -17,13 +17,17 @@ __all__ = [
     "Media",
     "Note",
     "Source",
+    "Turn",
     "align",
     "as_text",
     "cached",
+    "column_key",
     "corpus_from_arrays",
     "cut_at_pauses",
+    "probe",
     "read_json",
     "reading",
+    "speaker_key",
     "split_named",
     "warn",
 ]
