@@ -36,11 +36,15 @@ class Batch:
 
 @attrs.frozen(eq=False, kw_only=True)
 class TrainingBatch(Batch):
-    """The `Batch` that a loop gets, which also says where each clip comes from."""
+    """The `Batch` that a loop gets, which also says where each clip comes from.
+
+    Under `data.raters = "soft"`, its `label` is each class's share of the raters' votes: [B, K].
+    """
 
     rows: Tensor  # [B]: each clip's place in the training split, for a table with an entry a clip
     speaker: Tensor  # [B]: an index into `LoopContext.speakers`, or -1 if the data does not name one
     corpus: Tensor  # [B]: an index into `LoopContext.corpora`
+    originals: Tensor | None = None  # [B]: for an augmented copy, the row of its clip; for a clip, its own row
     target: Stream | None = None  # [B, T] ids of each sentence's rewrite, in parallel text; no steps where it has none
 
 
@@ -60,3 +64,4 @@ class DataSpec:
     label_mean: tuple[float, ...] = attrs.field(default=(), converter=tuple)
     label_std: tuple[float, ...] = attrs.field(default=(), converter=tuple)
     label_span: tuple[float, ...] = attrs.field(default=(), converter=tuple)  # the data's lowest and highest number
+    empty_steps: int = 0  # the text steps of a clip without words, such as [CLS] and [SEP]

@@ -25,6 +25,7 @@ class AnyTask(Component):
     # A static `claims(labels)` says why these labels call for this task, or None. It comes before any `default`.
     claims: Callable[[Sequence[Label]], str | None] | None = None
     several_targets: ClassVar[bool] = False  # true if a task for numbers takes several a clip, [B, K]
+    soft_labels: ClassVar[bool] = False  # true if `loss` also takes each class's share of the raters' votes, [B, K]
     label_range: tuple[float, float] | None = None  # the lowest and the highest number that a label may be
     minimized: Collection[str] | None = None  # the metrics of which less is better, so `train.monitor` can name any
     headline: Sequence[str] | None = None  # the metrics that a study's table shows beside the monitored one
