@@ -13,7 +13,7 @@ import mmstyle
 from mmstyle._files import csv_text
 from mmstyle.cli import data as data_commands
 from mmstyle.cli import doctor, recordings, search, serving, studies, transfer
-from mmstyle.cli.flags import Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
+from mmstyle.cli.flags import Corpora, Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
 from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -40,7 +40,7 @@ def _say_once(run: object) -> None:
 @app.command()
 def run(
     recipe: Recipe,
-    data: Data = None,
+    data: Corpora = None,
     sets: Sets = None,
     seed: Seed = None,
     out: Annotated[Path | None, Option("--out", help="The run folder. By default a new one under runs/.")] = None,
@@ -153,7 +153,9 @@ def pack(
 
 
 @app.command()
-def check(recipe: Recipe, data: Data = None, sets: Sets = None, device: Device = None, plugins: Plugins = None) -> None:
+def check(
+    recipe: Recipe, data: Corpora = None, sets: Sets = None, device: Device = None, plugins: Plugins = None
+) -> None:
     """Check a recipe and its data without training, and print it resolved."""
     checked = mmstyle.check(recipe, data=data, overrides=sets or (), device=device, plugins=plugins or ())
     say(checked.recipe)
