@@ -44,8 +44,10 @@ def say_metrics(columns: Mapping[str, Mapping[str, float]]) -> None:
 def say_run(run: Any) -> None:
     metrics = run.metrics
     splits = [name for name in ("valid", "test") if name in metrics]
-    say_metrics(
-        {name: metrics[name] for name in splits} | {f"baseline ({splits[-1]})": metrics["baseline"][splits[-1]]}
-    )
+    last = splits[-1]
+    corpora = {f"{last}/{name}": own for name, own in metrics.get("by_corpus", {}).get(last, {}).items()}
+    say_metrics({name: metrics[name] for name in splits} | corpora | {f"baseline ({last})": metrics["baseline"][last]})
+    if caveat := metrics.get("caveat"):
+        say(f"\nNote: {caveat}.")
     say(f"\nbest epoch {metrics['best_epoch']}, {metrics['parameters']['trainable']:,} trainable parameters")
     say(f"saved in {run.path}")

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from mmstyle.corpus.clips import Corpus, Example
+from mmstyle.corpus.identity import content_of, with_keys
 from mmstyle.notes import Note
 from mmstyle.storage.store import summary_of
 
+_SHORT = 3  # words. Anyone may say fewer, so their recurring is no leak
 _SAMPLE = 200  # clips. A way of making features shows in any few, and the others' frames need not be read
 
 
@@ -18,8 +20,13 @@ def sample(examples: Sequence[Example]) -> Sequence[Example]:
 
 
 def repeats(corpus: Corpus, rows: Mapping[str, Sequence[int]]) -> list[Note]:
-    """Return a warning for each split that has clips with a training clip's words and frames, whatever their ids."""
-    trained = {_content(corpus.examples[row]) for row in rows.get("train", ())}
+    """Return a warning for each split that has clips that repeat a training clip, whatever their ids.
+
+    A clip repeats another if it has its recording or, without one, its words and frames. A remark as short as "Yeah."
+    is no repeat.
+    """
+    corpus = with_keys(corpus) if corpus.has_media else corpus
+    trained = {_content(corpus.examples[row]) for row in rows.get("train", ())} - {None}
     warnings = []
     for split in (name for name in rows if name != "train"):
         if copies := [row for row in rows[split] if _content(corpus.examples[row]) in trained]:
@@ -31,7 +38,11 @@ def repeats(corpus: Corpus, rows: Mapping[str, Sequence[int]]) -> list[Note]:
     return warnings
 
 
-def _content(example: Example) -> bytes:
+def _content(example: Example) -> bytes | None:
+    if example.recording:
+        return content_of(example.key).encode()
+    if not example.arrays() and example.length < _SHORT:
+        return None
     digest = hashlib.sha256(ascii(example.sentence.casefold()).encode())
     for frames in example.arrays().values():
         stored = summary_of(frames)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,12 @@ def constant_baselines(scorer: Scorer, folds: Sequence[Corpus]) -> ConstantBasel
 
 def finite_metrics(task: Task, outputs: np.ndarray, labels: np.ndarray) -> Metrics:
     return {name: float(value) for name, value in task.metrics(outputs, labels).items() if math.isfinite(value)}
+
+
+def metrics_by_corpus(task: Any, outputs: np.ndarray, labels: np.ndarray, corpora: Sequence[str]) -> dict[str, Metrics]:
+    """Score each corpus's clips by themselves."""
+    masks = {name: np.array(corpora) == name for name in dict.fromkeys(corpora)}
+    return {name: finite_metrics(task, outputs[mask], labels[mask]) for name, mask in masks.items()}
 
 
 def _speakers(corpus: Corpus, split: str) -> Sequence[str | None]:

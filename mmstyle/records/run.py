@@ -77,6 +77,8 @@ class RunInfo(Inputs):
     notes: list[Note]
     hardware: dict[str, Any]
     changes: list[Change] = attrs.field(factory=list)
+    split_by: str = ""  # what test shares none of with training, such as "voice"; "" if test is the data's own
+    caveat: str = ""  # what must be said beside its scores, such as that they are for voices that it has heard
     revisions: dict[str, str] = attrs.field(factory=dict)  # the commit of each model from the hub, by its name
 
     @property
@@ -105,6 +107,8 @@ class RunMetrics:
     baseline: dict[str, Metrics]  # by split: those of a model that ignores its input
     best_epoch: int = 0  # 0 over pooled folds
     test: Metrics | None = None
+    by_corpus: dict[str, dict[str, Metrics]] = attrs.field(factory=dict)  # by split and corpus, in a run on several
+    caveat: str = ""  # as in `RunInfo`
 
     @property
     def splits(self) -> dict[str, Metrics]:
@@ -112,7 +116,9 @@ class RunMetrics:
         return {"valid": self.valid} | ({} if self.test is None else {"test": self.test})
 
     def as_dict(self) -> dict[str, Any]:
-        return {**self.splits, "best_epoch": self.best_epoch, "parameters": self.parameters, "baseline": self.baseline}
+        always = {"best_epoch": self.best_epoch, "parameters": self.parameters, "baseline": self.baseline}
+        if_any = {"by_corpus": self.by_corpus, "caveat": self.caveat}
+        return self.splits | always | {name: value for name, value in if_any.items() if value}
 
 
 @attrs.frozen
@@ -127,6 +133,8 @@ class ScoredSplit:
     speaker: list[str | None] | None = None  # None if they were not recorded
     outputs: list[Any] | None = None  # with `targets`, what the task's metrics were given: folds are pooled by these
     targets: list[Any] | None = None
+    corpus: list[str] | None = None  # None in a run on one corpus
+    group: list[str | None] | None = None  # as in `SavedSplits`
 
     @classmethod
     def joined(cls, parts: Sequence["ScoredSplit"]) -> "ScoredSplit":
@@ -162,6 +170,7 @@ class SavedSplits:
     speaker: list[str | None]
     split: list[Literal["train", "valid", "test"]]
     key: list[str] | None = None  # see `corpus.identity`. None if the clips are known by their rows alone
+    group: list[str | None] | None = None  # what a clip was kept with if not with its speaker, such as "voice 3"
 
 
 @attrs.frozen(eq=False)

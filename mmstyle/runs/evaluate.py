@@ -6,14 +6,14 @@ from loguru import logger
 
 from mmstyle._files import StrPath, absolute
 from mmstyle.corpus.read import missing_data, read
-from mmstyle.corpus.splits import with_saved_splits
-from mmstyle.data import split_named
+from mmstyle.data import Corpus
 from mmstyle.errors import UserError, prefix_errors, suggest
 from mmstyle.families.base import Scorer
 from mmstyle.features.batches import Split
 from mmstyle.features.labels import labelled_for
 from mmstyle.features.unknown import unknown_text
-from mmstyle.notes import Note, warn
+from mmstyle.notes import warn
+from mmstyle.runs.held_out import clips_to_score
 from mmstyle.runs.load import LoadedModel
 from mmstyle.runs.perturb import Damage, perturbed
 
@@ -29,21 +29,9 @@ def open_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) ->
 def _encoded_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) -> tuple[dict[str, Split], list[str]]:
     recipe, family, path = loaded.recipe, loaded.family, None if data is None else absolute(data)
     _, corpus = read(recipe, path)
-    with prefix_errors(path or recipe.data.path):
-        corpus = loaded.extracted(labelled_for(recipe, corpus), transcribe=not corpus.has_text)
-        same = corpus.fingerprint == loaded.info.data.fingerprint
-        loaded.data_changed |= not same
-        if path is None and not same:
-            warn(Note("data changed", "the data has changed since this run was trained"))
-        if (same or path in (None, recipe.data.path)) and (saved := loaded.folder.read_splits()):
-            corpus = with_saved_splits(corpus, saved, unchanged=same)
-        names = ["valid", "test"] if path or recipe.train.evaluate_test else ["valid"]
-        if split:
-            names = [split_named(split) or split]
-        rows = {name: found for name in names if (found := corpus.rows(name))}
-        if split and not rows:
-            raise UserError(f'--split: it has no "{split}" split')
-        rows = rows or {"all": list(range(len(corpus.examples)))}
+    with prefix_errors(path or recipe.data_name):
+        corpus, rows = clips_to_score(loaded, labelled_for(recipe, corpus), path, split)
+        rows = _each_corpus_too(corpus, rows)
         # What scoring fits, it fits on this data's splits, or else on the run's own.
         fitted_on = {name: found for name in family.fitted_on if (found := corpus.rows(name))}
         splits = {name: loaded.encode(corpus, found) for name, found in (fitted_on | rows).items()}
@@ -53,11 +41,20 @@ def _encoded_splits(loaded: LoadedModel, data: StrPath | None, split: str | None
                 logger.info(f"the classifier that judges the rewrites is fitted on the train split of {path.name}")
     if set(family.fitted_on) - splits.keys():
         if path is None:
-            raise UserError(f"{recipe.data.path}: has no train or no valid split to fit the judges on")
+            raise UserError(f"{recipe.data_name}: has no train or no valid split to fit the judges on")
         if missing := missing_data(recipe):
             raise UserError(f"{path}: lacks a train or a valid split, so the judges need the run's own data; {missing}")
         splits = _encoded_splits(loaded, None, "valid")[0] | splits
     return splits, list(rows)
+
+
+def _each_corpus_too(corpus: Corpus, rows: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Add each corpus's part of the last split, as "test/NAME". The whole split stays last."""
+    *earlier, last = rows
+    parts: dict[str, list[int]] = {}
+    for row in rows[last]:
+        parts.setdefault(f"{last}/{corpus.examples[row].corpus}", []).append(row)
+    return {name: rows[name] for name in earlier} | (parts if len(parts) > 1 else {}) | {last: rows[last]}
 
 
 def score(

@@ -1,6 +1,7 @@
 """What a run writes of itself, at its start and at its end."""
 
 import platform
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import attrs
 
 from mmstyle import hub
 from mmstyle._files import write, write_csv
-from mmstyle.corpus.splits import saved_splits
+from mmstyle.corpus.saved_splits import saved_splits
+from mmstyle.corpus.splits import caveat_of
 from mmstyle.families.base import Row, Scored
+from mmstyle.families.constant_baselines import metrics_by_corpus
 from mmstyle.pipeline import Prepared
 from mmstyle.records.folder import RunFolder
 from mmstyle.records.io import write_record
@@ -26,7 +29,7 @@ def write_start(prepared: Prepared, folder: RunFolder) -> None:
     """Write the recipe, the features and then run.json, whose presence means that the run can be resumed."""
     recipe = prepared.assembly.recipe
     packages = {name: metadata.version(name) for name in ("mmstyle", "torch", "numpy")}
-    inputs = prepared.inputs()
+    inputs, splitting = prepared.inputs(), prepared.splitting
     info = RunInfo(
         data=inputs.data,
         bases=inputs.bases,
@@ -38,14 +41,15 @@ def write_start(prepared: Prepared, folder: RunFolder) -> None:
         choice=prepared.choice,
         notes=list(prepared.notes),
         hardware=prepared.trainer.world.hardware(),
+        split_by=splitting.unit if splitting else "",
+        caveat=splitting.caveat if splitting else caveat_of(prepared.corpus),
         revisions=hub.revisions(),
     )
     with folder.starting():
         write(folder.recipe, recipe.toml())
         prepared.features.save(folder.path)  # now, so that an unfinished run can predict
+        folder.write_splits(saved_splits(prepared.corpus, splitting.groups if splitting else None))
         folder.record_checksums()
-        if prepared.splitting:
-            folder.write_splits(saved_splits(prepared.corpus))
         write_record(folder.info, info)
 
 
@@ -58,7 +62,8 @@ def write_results(prepared: Prepared, folder: RunFolder) -> None:
     folder.predictions.mkdir(exist_ok=True)
     for name, split in scored.items():
         write_predictions(folder.predictions / f"{name}.csv", split.rows)
-    spec = prepared.features.spec
+    spec, saved = prepared.features.spec, folder.read_splits()
+    groups = dict(zip(saved.key or (), saved.group or (), strict=False)) if saved else {}
     clips = ScoredClips(
         monitor=task.monitor,
         higher_is_better=task.higher_is_better,
@@ -67,7 +72,7 @@ def write_results(prepared: Prepared, folder: RunFolder) -> None:
         warnings=[warning for split in scored.values() for warning in split.warnings],
         headline=list(task.headline) if task.headline else None,
         baseline=scorer.baseline_name,
-        splits={name: _columns(prepared, name, split) for name, split in scored.items()},
+        splits={name: _columns(prepared, name, split, groups) for name, split in scored.items()},
     )
     write_record(folder.clips, clips)
     prepared.features.save(folder.path)
@@ -75,13 +80,28 @@ def write_results(prepared: Prepared, folder: RunFolder) -> None:
     folder.write_history(trainer.history)
     baseline = {name: split.baseline for name, split in scored.items()}
     test = scored["test"].metrics if "test" in scored else None
-    folder.finish(RunMetrics(scored["valid"].metrics, assembly.parameter_counts(), baseline, trainer.best_epoch, test))
+    by_corpus = {
+        name: metrics_by_corpus(task, split.outputs, split.labels, corpora)
+        for name, split in scored.items()
+        if (corpora := clips.splits[name].corpus) and split.outputs is not None and split.labels is not None
+    }
+    counts, caveat = assembly.parameter_counts(), folder.read_info().caveat
+    folder.finish(RunMetrics(scored["valid"].metrics, counts, baseline, trainer.best_epoch, test, by_corpus, caveat))
 
 
-def _columns(prepared: Prepared, name: str, split: Scored) -> ScoredSplit:
+def _columns(prepared: Prepared, name: str, split: Scored, groups: Mapping[str, str | None]) -> ScoredSplit:
     ids, labels, predictions = ([row[key] for row in split.rows] for key in ("id", "label", "prediction"))
-    speakers = [clip.speaker for clip in prepared.splits[name].thinned(len(ids)).examples]
-    columns = ScoredSplit(ids, labels, predictions, split.words, split.scores.tolist(), speakers)
+    clips = prepared.splits[name].thinned(len(ids)).examples
+    columns = ScoredSplit(
+        ids,
+        labels,
+        predictions,
+        split.words,
+        split.scores.tolist(),
+        [clip.speaker for clip in clips],
+        corpus=[clip.corpus for clip in clips] if clips[0].corpus else None,
+        group=[groups.get(clip.key) for clip in clips],
+    )
     wanted = prepared.assembly.recipe.split.folds or prepared.features.spec.label_kind == "numbers"  # to pool or plot
     if wanted and split.outputs is not None and split.labels is not None:
         return attrs.evolve(columns, outputs=split.outputs.tolist(), targets=split.labels.tolist())

@@ -7,11 +7,13 @@ import numpy as np
 
 from mmstyle.errors import UserError
 from mmstyle.families.base import mean_metrics
+from mmstyle.families.constant_baselines import metrics_by_corpus
 from mmstyle.records.folder import RunFolder
 from mmstyle.records.io import write_record
 from mmstyle.records.run import (
     FinishedRun,
     RunMetrics,
+    ScoredSplit,
 )
 from mmstyle.studies.manifest import Row
 from mmstyle.studies.validate import CheckedCell
@@ -39,7 +41,7 @@ def pool(row: Row, checked: CheckedCell, study: Path) -> None:
 
 
 def _pooled(runs: list[FinishedRun], checked: CheckedCell, path: Path) -> FinishedRun:
-    splits, metrics, baseline = {}, {}, {}
+    splits, metrics, baseline, by_corpus = {}, {}, {}, {}
     for name in runs[0].clips.splits:
         splits[name], metrics[name] = checked.family.pool(checked.recipe, checked.task, name, runs)
         if name == "test" and splits[name].id != sorted(checked.ids):
@@ -47,14 +49,19 @@ def _pooled(runs: list[FinishedRun], checked: CheckedCell, path: Path) -> Finish
                 f"{path.parent}: its folds do not test each clip once, so the data changed while they ran. "
                 "Delete the folder, and give the command again"
             )
+        joined = ScoredSplit.joined([run.clips.splits[name] for run in runs])
+        if joined.corpus and joined.outputs:
+            outputs, labels = np.array(joined.outputs, np.float32), np.array(joined.targets)
+            by_corpus[name] = metrics_by_corpus(checked.task, outputs, labels, joined.corpus)
         sizes = [len(run.clips.splits[name].id) for run in runs]
         baseline[name] = checked.constant.overall.get(name) or mean_metrics(
             [x.metrics.baseline[name] for x in runs], sizes
         )
     # A class that one fold never predicts may be predicted in another.
     warnings = [note for note in runs[0].clips.warnings if all(note in run.clips.warnings for run in runs)]
+    caveat = next((run.metrics.caveat for run in runs if run.metrics.caveat), "")
     return FinishedRun(
-        RunMetrics(metrics["valid"], runs[0].metrics.parameters, baseline, test=metrics.get("test")),
+        RunMetrics(metrics["valid"], runs[0].metrics.parameters, baseline, 0, metrics.get("test"), by_corpus, caveat),
         attrs.evolve(runs[0].clips, splits=splits, warnings=warnings),
         sum(run.seconds for run in runs),
     )

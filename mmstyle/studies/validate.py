@@ -8,12 +8,14 @@ from typing import Any
 import attrs
 
 from mmstyle.contracts.tasks import AnyTask
+from mmstyle.corpus.identity import with_keys
 from mmstyle.corpus.read import read
 from mmstyle.corpus.splits import with_all_splits
 from mmstyle.data import Corpus
 from mmstyle.devices import World, threads
 from mmstyle.errors import UserError, prefix_errors
 from mmstyle.families.base import ConstantBaselines, Family
+from mmstyle.families.select import voice_embedder
 from mmstyle.features.labels import labelled_for
 from mmstyle.pipeline import Prepared, check_setting, prepare
 from mmstyle.recipe import files
@@ -94,7 +96,7 @@ def _check_cell(
     folds = 0 if ("split", "fold") in cell.written.values else recipe.split.folds
     source = hashlib.sha256(ascii((source, recipe.use["task"])).encode()).hexdigest()[:12]
     if (key := repr((source, folds, recipe.split, recipe.config("task"), recipe.train.evaluate_test))) not in known:
-        with prefix_errors(recipe.data.path):
+        with prefix_errors(recipe.data_name):
             corpora = list(_folds(prepared, corpus, folds)) if folds else [prepared.corpus]
             known[key] = prepared.family.constant_baselines(prepared.scorer, corpora)
     notes = tuple(note.text for note in prepared.notes)
@@ -124,9 +126,9 @@ def _check_cell(
 def _folds(prepared: Prepared, as_read: Corpus, folds: int) -> Iterator[Corpus]:
     """Split each fold as its run will: before the clips whose recordings cannot be read are skipped."""
     recipe, kept = prepared.assembly.recipe, {example.id for example in prepared.corpus.examples}
-    whole = labelled_for(recipe, as_read)
+    whole = with_keys(labelled_for(recipe, as_read))
     for fold in range(folds):
-        corpus = with_all_splits(whole, folds, fold, recipe.split.by)[0]
+        corpus = with_all_splits(whole, attrs.evolve(recipe.split, fold=fold), voice_embedder(recipe))[0]
         yield corpus.with_splits([example.split if example.id in kept else None for example in corpus.examples])
 
 
@@ -136,6 +138,7 @@ def _source(recipe: Recipe) -> str:
         key: value
         for key, value in sorted(recipe.written.values.items())
         if (key[0] == "data" and len(key) > 2 and key[1] in recipe.catalog["data"])
-        or key[0] in ("extract", "extractor", "aligner")
+        or key[0] in ("extract", "extractor", "aligner", "corpus")
+        or key[:2] in (("data", "classes"), ("data", "raters"), ("data", "context"), ("split", "names"))
     }
     return repr((recipe.data.path, recipe.data.encoding, recipe.use.get("data"), keys))
