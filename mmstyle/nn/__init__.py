@@ -2,6 +2,7 @@
 
 from mmstyle.nn.dropout import Dropout
 from mmstyle.nn.groups import grouped_parameters
+from mmstyle.nn.linear_path import LinearPath, masked_moments
 from mmstyle.nn.recurrent import Recurrent
 from mmstyle.nn.sequences import join, last_step, masked_mean, to_words
 from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
@@ -10,6 +11,7 @@ __all__ = [
     "Attention",
     "Dropout",
     "Encoder",
+    "LinearPath",
     "Projection",
     "Recurrent",
     "attention_bias",
@@ -18,5 +20,6 @@ __all__ = [
     "join",
     "last_step",
     "masked_mean",
+    "masked_moments",
     "to_words",
 ]

@@ -171,6 +171,7 @@ def _assemble(recipe: Recipe, data: DataSpec) -> Assembly:
         fusion=partial(part, Fusion),
         reads_pooled=recipe.component(Fusion).reads_pooled,
         norm=norm,
+        loss=task.loss,
     )
     model = part(Model, context)
     add_calibration(model, task)
