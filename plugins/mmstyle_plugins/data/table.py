@@ -9,7 +9,14 @@ from loguru import logger
 
 from mmstyle.contracts import Reader
 from mmstyle.data import Corpus, Example, Media, Source, split_named
-from mmstyle_plugins.data._labels import EMOTIONS, column_labels, one_spelling, require_plain_numbers, score_in
+from mmstyle_plugins.data._labels import (
+    EMOTIONS,
+    column_labels,
+    number_in,
+    one_spelling,
+    require_plain_numbers,
+    score_in,
+)
 from mmstyle_plugins.data._manifest import media_in, modality_of
 from mmstyle_plugins.data._rows import HEADER_WITHIN, SEPARATORS, Header, column_key, find_header, rows_under
 
@@ -26,6 +33,8 @@ _COLUMNS = {
     "file": ("file", "path", "filename", "file_name", "filepath", "file_path", *_RECORDINGS),
     "start": ("start",),
     "end": ("end",),
+    "dialogue": ("dialogue_id", "dialog_id", "conversation_id", "conv_id", "dialogue", "dialog"),
+    "turn": ("turn", "turn_id", "turn_index", "utterance_id", "utterance_idx", "utt_id"),
 }
 # Columns that hold the label if there is only one of them, and none of the above.
 _LIKELY_LABELS = {"emotion", "sentiment", "sarcasm", "polarity", "class", "category", "target", "rating", "score"}
@@ -48,6 +57,8 @@ class Table(Reader):
         file: str | None = None  # the column with each clip's recording, as a path from the table's folder
         start: str | None = None  # the column that says where a clip starts in its recording
         end: str | None = None  # the column that says where it ends
+        dialogue: str | None = None  # the column that names the conversation of which a clip is a turn
+        turn: str | None = None  # the column of numbers that orders a dialogue's turns; without one, the rows' order
 
     @staticmethod
     def recognises(source: Source) -> bool:
@@ -93,6 +104,8 @@ class Table(Reader):
                     other_labels={name: math.nan if x is None else x for name, x in intensities.items()} or None,
                     split=row.get("split") or None,
                     speaker=speakers.get(line) or row.get("video") or None,
+                    dialogue=row.get("dialogue") or None,
+                    turn=number_in(row.get("turn", str(number))) if row.get("dialogue") else None,
                     line=line,
                 )
             )
