@@ -132,14 +132,14 @@ def _at_commit(name: str, load: Callable[..., T], files: Sequence[str]) -> T:
     Args:
         name: the model's hub name or folder.
         load: a `from_pretrained`, which takes those options.
-        files: those that the cache must hold, or know to be absent, since transformers does without them in silence.
+        files: the cache must hold one of these, or know it to be absent, since transformers does without in silence.
     """
     from huggingface_hub import try_to_load_from_cache
 
     if Path(name).is_dir():
         return load()
     commit = _commit(name)
-    if all(try_to_load_from_cache(name, needed, revision=commit) is not None for needed in files):
+    if any(try_to_load_from_cache(name, needed, revision=commit) is not None for needed in files):
         with suppress(Exception):  # another file is missing. Any other cause comes up again below
             return load(revision=commit, local_files_only=True)
     return load(revision=commit)
@@ -163,7 +163,10 @@ def file(name: str, filename: str, key: str) -> Path | None:
             return Path(cached) if isinstance(cached, str) else None  # or else it is known to be absent
         try:
             return Path(hf_hub_download(name, filename, revision=commit))
-        except errors.RemoteEntryNotFoundError:
+        except errors.EntryNotFoundError as error:  # which it also raises when the hub is out of reach
+            response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+            if getattr(response, "status_code", None) != 404:
+                raise
             return None
 
 
@@ -211,7 +214,7 @@ def load_tokenizer(name: str, key: str) -> Any:
                 raise ValueError("it has no tokenizer files")
             return tokenizer
 
-        return _at_commit(name, load, ["tokenizer_config.json"])
+        return _at_commit(name, load, ["tokenizer_config.json", "tokenizer.json"])
 
 
 def load_model(
