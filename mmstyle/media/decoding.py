@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import attrs
 import numpy as np
 
 from mmstyle.errors import UserError
-from mmstyle.media import mixing
+from mmstyle.media import mixing, seeking
+from mmstyle.media.truncation import lacks_index, lacks_its_end
 
 VERSION = 2  # part of every key in the cache: raise it when a file would decode to other values
 MAX_SECONDS = 600  # of one clip. Its file may be longer
@@ -20,8 +21,6 @@ _SLACK = 0.25  # seconds by which a whole file may fall short of its stated leng
 _JITTER = 0.03  # seconds by which a timestamp may be off before it counts as a hole
 _BAD_PACKETS = 2  # whole files have one or two: a tag after the last frame, or a first frame that lacks its past
 _GUESSED_LENGTH = {"aac", "ac3", "eac3", "amr", "amrnb", "amrwb", "dts", "mpeg", "mpegts"}  # from the bit rate
-_END_OF_STREAM = 4  # the flag of an Ogg stream's last page
-_ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # the id of the object that has a WMV's size
 
 
 class BadMedia(UserError):
@@ -40,21 +39,28 @@ class Header:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(source: Path | BinaryIO) -> Iterator[Any]:
+    """Open a file or a pipe as a PyAV container, and turn FFmpeg's errors in the block into `BadMedia`."""
     import av
 
+    # Given a name, FFmpeg would follow a URL. Given a file, it still would if that is a playlist.
+    options = {"protocol_whitelist": "none"}
+    if not isinstance(source, Path):  # or FFmpeg would listen for five seconds before it gives the first sample
+        options["analyzeduration"] = "500000"
+    container = None
     try:
-        # Given a name, FFmpeg would follow a URL. Given a file, it still would if that is a playlist.
         with (
-            path.open("rb") as file,
-            av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="replace") as opened,
+            source.open("rb") if isinstance(source, Path) else nullcontext(source) as file,
+            av.open(file, "r", container_options=options, metadata_errors="replace") as container,
         ):
-            yield opened
+            yield container
     except (av.FFmpegError, OSError) as error:
+        if container is None and isinstance(source, Path) and isinstance(error, av.FFmpegError) and lacks_index(source):
+            raise BadMedia("may be cut short: its index, which an MP4 or MOV keeps at its end, is missing") from error
         raise BadMedia(f"cannot be read as audio or video: {error.strerror}") from error
 
 
-def _stream(container: Any, kind: str) -> Any:
+def pick_stream(container: Any, kind: str) -> Any:
     """Pick the default stream of a type, or else the first. A cover picture is no video."""
     streams = [s for s in container.streams if s.type == kind and not s.disposition & s.disposition.attached_pic]
     return next((s for s in streams if s.disposition & s.disposition.default), streams[0] if streams else None)
@@ -64,54 +70,37 @@ def _origin(container: Any) -> float:
     return max(0, container.start_time or 0) / 1e6
 
 
+def stated_header(container: Any) -> Header:
+    """Return what a container says of itself. Its length is 0 if it states none, and may be a guess."""
+    sound, video = pick_stream(container, "audio"), pick_stream(container, "video")
+    if sound is None and video is None:
+        raise BadMedia("holds neither sound nor video")
+    if video is not None and video.codec_context:
+        _require_size(video.width, video.height)
+    codec = sound.codec_context if sound is not None else None
+    layout = (codec.layout.nb_channels, codec.sample_rate) if codec else ()
+    return Header(max(0, container.duration or 0) / 1e6, sound is not None, video is not None, *layout)
+
+
 def probe(path: Path) -> Header:
     """Walk through a file's packets, and refuse it if they end before the length that it states."""
-    with _opened(path) as container:
-        sound, video = _stream(container, "audio"), _stream(container, "video")
-        if sound is None and video is None:
-            raise BadMedia("holds neither sound nor video")
-        if video is not None and video.codec_context:
-            _require_size(video.width, video.height)
-        origin, last, furthest, partial = _origin(container), 0.0, 0.0, False
+    with opened(path) as container:
+        header, origin, last, furthest, partial = stated_header(container), _origin(container), 0.0, 0.0, False
         for packet in container.demux():
             if packet.pts is not None or packet.dts is not None:
                 end = float(((packet.pts or packet.dts or 0) + (packet.duration or 0)) * packet.time_base)
                 furthest, partial = max(furthest, end), packet.is_corrupt
                 if packet.stream.type in ("audio", "video"):
                     last = max(last, end)
-        name, stated = container.format.name, (container.duration or 0) / 1e6
+        name, stated = container.format.name, header.seconds
         # An MP3 states its length in the same tag as its encoder's delay.
         if name not in _GUESSED_LENGTH and (name != "mp3" or origin) and furthest < stated - _SLACK:
             raise BadMedia(f"is cut short: it states {stated:.1f} s, and ends at {furthest:.1f} s")
-        if _lacks_its_end(path, name) or (partial and "mp4" in name):  # an MP4 in fragments states no length
+        if lacks_its_end(path, name) or (partial and "mp4" in name):  # an MP4 in fragments states no length
             raise BadMedia(f"is cut short: it breaks off at {last - origin:.1f} s")
         if last <= origin:
             raise BadMedia("is empty: it holds no sound and no picture after its header")
-        codec = sound.codec_context if sound is not None else None
-        layout = (codec.layout.nb_channels, codec.sample_rate) if codec else ()
-        return Header(last - origin, sound is not None, video is not None, *layout)
-
-
-def _lacks_its_end(path: Path, layout: str) -> bool:
-    """Find the cut in formats whose length FFmpeg takes from the bytes that are there."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        head = file.read(1 << 16)
-        if head[:4] == b"RIFF":  # WAV and AVI. A writer to a pipe states the largest size that it can
-            stated = int.from_bytes(head[4:8], "little")
-            return size + 256 < stated < 0x7FFF0000  # some writers are a header's length off
-        if layout == "w64":
-            return size < int.from_bytes(head[16:24], "little", signed=True) < 1 << 60
-        if layout == "caf" and (data := head.find(b"data")) > 0:
-            return size < data + int.from_bytes(head[data + 4 : data + 12], signed=True) < 1 << 60
-        if layout == "asf" and (properties := head.find(_ASF_PROPERTIES)) > 0:
-            return size + 256 < int.from_bytes(head[properties + 40 : properties + 48], "little")
-        if layout == "ogg":  # the last page must be whole: 27 bytes, a table of its segments' sizes, and those
-            file.seek(max(0, size - (1 << 16)))
-            page = file.read().rpartition(b"OggS\0")[2]
-            whole = len(page) >= 22 and len(page) >= 22 + page[21] + sum(page[22 : 22 + page[21]])
-            return not (whole and page[0] & _END_OF_STREAM)
-    return False
+        return attrs.evolve(header, seconds=last - origin)
 
 
 def _require_size(width: int, height: int) -> None:
@@ -119,21 +108,21 @@ def _require_size(width: int, height: int) -> None:
         raise BadMedia(f"its pictures are {width:,} × {height:,}; the limit is {MAX_PIXELS:,} pixels")
 
 
-def _frames(container: Any, stream: Any, start: float) -> Iterator[Any]:
-    """Decode a stream from `start` or before: a seek lands on the keyframe before its target."""
+def _frames(container: Any, stream: Any, start: float, lead: float = 0.0) -> Iterator[Any]:
+    """Decode a stream from `lead` seconds before `start`, or earlier: a seek lands on a keyframe before its target."""
     import av
 
     if stream.codec_context is None:
         raise BadMedia(f"its {stream.type} is in a codec that FFmpeg cannot decode")
     stream.codec_context.thread_count = 1  # clips are decoded side by side instead
-    if start > 0:
-        container.seek(int((_origin(container) + start) / stream.time_base), stream=stream)
-    failures = 0
-    for packet in container.demux(stream):
+    origin, failures = _origin(container), 0
+    target, wanted = (int((origin + time) / stream.time_base) for time in (start - lead, start))
+    for packet in seeking.packets(container, stream, target) if start > lead else container.demux(stream):
         try:
             yield from packet.decode()
         except av.InvalidDataError:
-            if (failures := failures + 1) > _BAD_PACKETS:
+            settling = 0 < lead < start and (packet.pts or 0) < wanted  # a seek may land inside a frame of sound
+            if not settling and (failures := failures + 1) > _BAD_PACKETS:
                 raise BadMedia(f"its {stream.type} is damaged, and cannot be decoded") from None
 
 
@@ -160,11 +149,15 @@ class Run:
 
 def sound_frames(container: Any, start: float, channel: int | None) -> Iterator[tuple[Run, float, np.ndarray]]:
     """Yield each frame's run, its time and its [channels, samples], from a little before `start`."""
-    if (stream := _stream(container, "audio")) is None:
+    if (stream := pick_stream(container, "audio")) is None:
         raise BadMedia("has no sound")
     origin, expected, shift, run = _origin(container), -math.inf, 0.0, None
-    for frame in _frames(container, stream, start - 0.5):  # a codec needs a moment to settle
+    # A codec needs a moment to settle. In MPEG-PS, the timestamps are a frame off until the next pack too.
+    packs = container.format.name == "mpeg"
+    for frame in _frames(container, stream, start, lead=2.0 if packs else 0.5):
         time = max(expected, 0) if frame.time is None else frame.time - origin + shift
+        if packs and time < start - 0.2:
+            continue
         if time < expected - 0.5:  # files that were joined: the clock starts again
             shift, time = shift + expected - time, expected
         samples = mixing.channels_of(frame)
@@ -185,7 +178,7 @@ def require_finite(samples: np.ndarray) -> None:
 def sound(path: Path, start: float, end: float | None, rate: int, channel: int | None = None) -> np.ndarray:
     """Decode a stretch of sound as mono float32 at `rate`. Sample 0 is at `start`, and a hole is silence."""
     runs: list[Run] = []
-    with _opened(path) as container:
+    with opened(path) as container:
         for run, time, samples in sound_frames(container, start, channel):
             if end is not None and time > end + 0.05:
                 break
@@ -217,8 +210,8 @@ def pictures(path: Path, start: float, end: float | None, rate: float) -> Iterat
     """Yield the first picture of each 1/`rate` seconds, upright, with its own time counted from `start`."""
     # Formats with no index may land after their target. Then the second try reads from the top.
     for target in (start, 0.0):
-        with _opened(path) as container:
-            if (stream := _stream(container, "video")) is None:
+        with opened(path) as container:
+            if (stream := pick_stream(container, "video")) is None:
                 return
             origin, taken, first = _origin(container), -1, True
             for number, frame in enumerate(_frames(container, stream, target)):

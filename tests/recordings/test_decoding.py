@@ -120,9 +120,17 @@ def test_with_a_variable_frame_rate_a_flash_keeps_its_time():
 
 @pytest.mark.parametrize(
     ("matrix", "shape", "corner"),
-    [((0, 1, -1, 0), (48, 32), (0, -1)), ((-1, 0, 0, -1), (32, 48), (-1, -1)), ((0, -1, 1, 0), (48, 32), (-1, 0))],
+    [
+        ((0, 1, -1, 0), (48, 32), (0, -1)),
+        ((-1, 0, 0, -1), (32, 48), (-1, -1)),
+        ((0, -1, 1, 0), (48, 32), (-1, 0)),
+        ((-1, 0, 0, 1), (32, 48), (0, -1)),
+        ((1, 0, 0, -1), (32, 48), (-1, 0)),
+        ((0, 1, 1, 0), (48, 32), (0, 0)),
+        ((0, -1, -1, 0), (48, 32), (-1, -1)),
+    ],
 )
-def test_a_phones_rotation_is_applied(matrix, shape, corner):
+def test_a_phones_rotation_and_mirroring_are_applied(matrix, shape, corner):
     """The track's matrix (a, b, c, d) shows the point (x, y) at (ax + cy, bx + dy), with y downwards."""
     picture = grey(0)
     picture[:8, :8] = 250
