@@ -1,7 +1,7 @@
 """Tasks: what is learned, and how it is scored."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -29,6 +29,8 @@ class AnyTask(Component):
     label_range: tuple[float, float] | None = None  # the lowest and the highest number that a label may be
     minimized: Collection[str] | None = None  # the metrics of which less is better, so `train.monitor` can name any
     headline: Sequence[str] | None = None  # the metrics that a study's table shows beside the monitored one
+    # What each metric measures, as a phrase for reports. A name may hold a *, and the first that matches counts.
+    meanings: ClassVar[Mapping[str, str]] = {}
     notes: Sequence[str] = ()  # what the user should know of how this data was handled
     loss: Callable[[Tensor, Tensor], Tensor] | None = None  # required of a `Task`, and optional for a `RewritingTask`
     # `calibrate(outputs, labels)` gets the validation split, and returns a scale and a shift. From then on, all the

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
@@ -25,6 +25,14 @@ class Classification(Task):
     default = True
     monitor, higher_is_better = "accuracy", True
     minimized = ()
+    meanings: ClassVar = {
+        "accuracy": "the share of clips that are given the right class",
+        "balanced_accuracy": "UAR, the mean over the classes of the share of their clips that are right",
+        "f1": "the mean of the classes' F1, weighted by their sizes",
+        "macro_f1": "the plain mean of the classes' F1",
+        "f1_*": "one class's F1, the harmonic mean of its precision and recall",
+        "ece": "expected calibration error, the mean gap between confidence and accuracy",
+    }
 
     @attrs.frozen
     class Config:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -27,6 +27,14 @@ class Multilabel(Task):
     default = True
     monitor, higher_is_better = "accuracy", True
     minimized = ()
+    meanings: ClassVar = {
+        "accuracy*": "the share of right answers of yes or no",
+        "balanced_accuracy*": "UAR, the mean of the shares of each label's yes and no that are right",
+        "macro_f1": "the mean of the labels' F1 for yes",
+        "micro_f1": "the F1 for yes, over all labels together",
+        "positive_f1_*": "one label's F1 for yes",
+        "f1*": "the F1 of yes and of no, weighted by how common each is",
+    }
 
     @attrs.frozen
     class Config:

@@ -1,6 +1,6 @@
 """One or several real targets, on any scale."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -23,6 +23,12 @@ class Regression(Task):
     default = True
     monitor, higher_is_better = "mae", False
     label_range = (-1e30, 1e30)  # well inside what float32 holds
+    meanings: ClassVar = {
+        "mae*": "the mean absolute error, in the labels' units",
+        "rmse*": "the root of the mean squared error",
+        "corr*": "Pearson's correlation of predictions and labels",
+        "ccc*": "Lin's concordance, a correlation that also asks for the right scale",
+    }
 
     @attrs.frozen
     class Config:

@@ -5,7 +5,7 @@ https://aclanthology.org/2020.acl-main.343
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import attrs
 import numpy as np
@@ -38,6 +38,16 @@ class Sentiment(Task):
     monitor, higher_is_better = "mae", False
     minimized = ("mae", "rmse")
     outputs = 1
+    meanings: ClassVar = {
+        "mae": "the mean absolute error, in the labels' units",
+        "rmse": "the root of the mean squared error",
+        "corr": "Pearson's correlation of predictions and labels",
+        "ccc": "Lin's concordance, a correlation that also asks for the right scale",
+        "acc2": "the share of clips with the right sign; on MOSI's scale, neutral clips are left out",
+        "f1": "the F1 of the sign, weighted by how common each is",
+        "*_has0": "the same, with neutral clips counted as positive",
+        "acc*": "the share of clips in the right one of that many bins of the scale",
+    }
 
     @attrs.frozen
     class Config:
