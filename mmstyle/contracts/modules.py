@@ -1,11 +1,12 @@
 """The components that are torch modules: normalizers, backbones, fusions, and the models that join them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmstyle.contracts.batches import Batch, DataSpec, Losses, Stream, Streams, TrainingBatch
@@ -25,6 +26,16 @@ class BaseNorm(nn.LayerNorm):
     parameter_group = KINDS["backbone"].group
 
 
+class _BaseRMSNorm(BaseNorm):
+    """Zhang and Sennrich's (2019) RMSNorm: a LayerNorm that subtracts no mean, and whose `bias` is None."""
+
+    def __init__(self, dim: int, eps: float) -> None:
+        super().__init__(dim, eps, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x.to(self.weight.dtype), self.normalized_shape, self.weight, self.eps)
+
+
 @attrs.frozen
 class NormSite:
     """One norm inside a backbone's block."""
@@ -35,12 +46,16 @@ class NormSite:
     layers: int
     eps: float = 1e-5
     causal: bool = False  # if so, a step's output must not depend on later steps
-    loaded: tuple[Tensor, Tensor] | None = attrs.field(default=None, eq=False, repr=False)  # pretrained γ and β
+    # The pretrained γ and β. An RMSNorm has no β.
+    loaded: tuple[Tensor, Tensor | None] | None = attrs.field(default=None, eq=False, repr=False)
+    rms: bool = False  # true if the backbone has an RMSNorm here, and false if a LayerNorm
 
     def base_norm(self) -> nn.LayerNorm:
-        norm = BaseNorm(self.dim, eps=self.eps)
-        if self.loaded:
-            norm.weight, norm.bias = (nn.Parameter(tensor.clone()) for tensor in self.loaded)
+        """Build the norm that the backbone itself would have here, with any pretrained γ and β."""
+        norm = (_BaseRMSNorm if self.rms else BaseNorm)(self.dim, self.eps)
+        for name, tensor in zip(("weight", "bias"), self.loaded or (), strict=False):
+            if tensor is not None:
+                setattr(norm, name, nn.Parameter(tensor.detach().clone()))
         return norm
 
 
@@ -78,6 +93,11 @@ class Tokenizer(Component):
     spelling: Callable[[int], str | None] | None = None
     # Returns an export's entries for inputs.json, and the text of a tokenizer.json or None.
     describe: Callable[[], tuple[dict[str, Any], str | None]] | None = None
+    max_length: int | None = None  # training cuts a clip to this many pieces. Scoring and prediction read all of it
+    window: int | None = None  # the most pieces that the model reads at once
+    separator: int | None = None  # the id that ends a dialogue's earlier turns, when they stand before a clip
+    # Returns [N, D] vectors of N clips' words, from the frozen pretrained model. They make dialogue context a style.
+    embed: Callable[[Sequence[Sequence[str]]], np.ndarray] | None = None
     plain: bool = False  # true if a rewriter reads lower-case prose. Each rewrite then gets its source's case back
 
     @abstractmethod
@@ -95,6 +115,9 @@ class PretrainedBase:
     name: str
     fingerprint: str
     parameters: list[nn.Parameter]
+    # For weights that stored runs may hold under another name or joined: by that name within the declaring module,
+    # the present parameters that it holds, each with the rows that it fills.
+    former_names: Mapping[str, Sequence[tuple[nn.Parameter, int | slice]]] = attrs.field(factory=dict)
 
 
 class Backbone(_Module):
@@ -103,6 +126,7 @@ class Backbone(_Module):
     _kind = "backbone"
     embed_dim: int
     dim: int
+    decoder: bool = False  # true for a pretrained decoder, in which only the last step has seen the whole clip
     # A static `tokenizer(config)`, if it embeds word pieces of its own.
     tokenizer: Callable[[Any], Tokenizer] | None = None
     # The parameter groups that it may create. A recipe that names an absent one only warns.

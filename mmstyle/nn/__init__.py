@@ -4,7 +4,8 @@ from mmstyle.nn.dropout import Dropout
 from mmstyle.nn.groups import grouped_parameters
 from mmstyle.nn.linear_path import LinearPath, masked_moments
 from mmstyle.nn.recurrent import Recurrent
-from mmstyle.nn.sequences import join, last_step, masked_mean, to_words
+from mmstyle.nn.sequences import join, last_step, masked_mean, to_words, without_context
+from mmstyle.nn.styled import StyledBlocks
 from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "LinearPath",
     "Projection",
     "Recurrent",
+    "StyledBlocks",
     "attention_bias",
     "feed_forward",
     "grouped_parameters",
@@ -22,4 +24,5 @@ __all__ = [
     "masked_mean",
     "masked_moments",
     "to_words",
+    "without_context",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import reduce
 
 import torch
+import torch.nn.functional as F
 from einops import rearrange, repeat
 from torch import Tensor
 
@@ -28,11 +29,25 @@ def last_step(x: Tensor, mask: Tensor) -> Tensor:
 
     Args:
         x: [B, T, D].
-        mask: [B, T], true at real steps.
+        mask: [B, T], true at real steps. The padding may be on either side.
     """
-    lengths = mask.sum(1)
-    index = repeat((lengths - 1).clamp(min=0), "b -> b 1 d", d=x.shape[-1])
-    return x.gather(1, index)[:, 0] * (lengths > 0)[:, None]
+    last = (torch.arange(mask.shape[1], device=mask.device) * mask).amax(1)
+    return x.gather(1, repeat(last, "b -> b 1 d", d=x.shape[-1]))[:, 0] * (mask.sum(1) > 0)[:, None]
+
+
+def without_context(text: Stream, separator: int | None) -> Tensor:
+    """Return the [B, T] mask of each clip's own steps, without the dialogue's earlier turns that stand before them.
+
+    Args:
+        text: [B, T] token ids, and their mask.
+        separator: `DataSpec.separator`. Two of them in a row end the earlier turns.
+    """
+    if separator is None:
+        return text.mask
+    found = (text.values == separator) & text.mask
+    ends = found & F.pad(found, (1, 0))[:, :-1]  # the second of the two
+    after = ends.cumsum(1) - ends.long() > 0
+    return text.mask & (after | (ends.sum(1, keepdim=True) == 0))
 
 
 def resample(stream: Stream, mask: Tensor) -> Tensor:

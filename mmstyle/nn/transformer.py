@@ -110,7 +110,7 @@ class PlainNorm(nn.Module):
     def __init__(self, site: NormSite) -> None:
         super().__init__()
         # A base norm is frozen with the backbone, which a fusion's own encoder must not be.
-        self.norm = site.base_norm() if site.loaded else nn.LayerNorm(site.dim, site.eps)
+        self.norm = site.base_norm() if site.loaded or site.rms else nn.LayerNorm(site.dim, site.eps)
 
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         return self.norm(x)

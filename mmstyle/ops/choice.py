@@ -42,28 +42,29 @@ def pinning(choices: dict[str, str]) -> Iterator[None]:
         _pinned = before
 
 
-def faster_path(x: Tensor) -> str:
-    """Return "triton" or "torch" for a tensor that the kernel can take."""
+def faster_path(x: Tensor, rms: bool = False) -> str:
+    """Return "triton" or "torch" for a tensor that the kernel can take, in a LayerNorm or an RMSNorm."""
     # Batches differ in length, so their rows count as the next power of two.
     size = f"{1 << (x.shape[0] * x.shape[1] - 1).bit_length()}x{x.shape[2]}-{str(x.dtype).removeprefix('torch.')}"
+    size += "-rms" if rms else ""
     if _pinned is not None and size in _pinned:
         return _pinned[size]
     if (x.device, size) not in _known:
         if x.is_cuda and torch.cuda.is_current_stream_capturing():  # nothing can be timed in a graph
             return "torch"
-        _known[x.device, size] = _look_up(x, size)
+        _known[x.device, size] = _look_up(x, size, rms)
     if _pinned is not None:
         _pinned[size] = _known[x.device, size]
     return _known[x.device, size]
 
 
-def _look_up(x: Tensor, size: str) -> str:
+def _look_up(x: Tensor, size: str, rms: bool) -> str:
     entry = _folder(x.device) / size
     with suppress(OSError, ValueError):  # absent or damaged: measure again
         if (path := entry.read_text(encoding="ascii")) in _PATHS:
             return path
     try:
-        seconds = race(x.shape, x.dtype, x.device)
+        seconds = race(x.shape, x.dtype, x.device, rms)
     except Exception as error:  # Triton needs a C compiler, for one. The next process tries again
         _warn_once(f"sadlan takes its torch path, since the kernel failed: {type(error).__name__}: {error}")
         return "torch"
@@ -86,8 +87,8 @@ def _folder(device: torch.device) -> Path:
 _warn_once = functools.cache(lambda message: logger.warning(message))
 
 
-def race(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> dict[str, float]:
-    """Give each path's seconds for a forward and a backward pass. Raise a ValueError if their results differ.
+def race(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device, rms: bool = False) -> dict[str, float]:
+    """Return each path's seconds for a forward and a backward pass. Raise a ValueError if their results differ.
 
     It may be called in the middle of a model's forward pass, and leaves that as it finds it.
     """
@@ -98,10 +99,11 @@ def race(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> di
         # Activation checkpointing would count the tensors saved here, and miss them when it recomputes.
         torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda saved: saved),
     ):
-        dy, *leaves = trial_inputs(shape, dtype, device)
+        dy, x, weight, bias, scale, shift = trial_inputs(shape, dtype, device)
+        leaves = [x, weight, scale, shift, *([] if rms else [bias])]
 
         def passes(path: str) -> list[Tensor]:
-            y = _PATHS[path](*leaves, 0.3, 1e-5)
+            y = _PATHS[path](x, weight, None if rms else bias, scale, shift, 0.3, 1e-5)
             return [y.detach(), *torch.autograd.grad(y, leaves, dy)]
 
         for ours, theirs in zip(passes("triton"), passes("torch"), strict=True):  # this warms both up, too

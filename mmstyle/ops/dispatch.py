@@ -26,7 +26,7 @@ _unfused = ContextVar("unfused", default=False)
 def sadlan(
     x: Tensor,
     weight: Tensor,
-    bias: Tensor,
+    bias: Tensor | None,
     scale: Tensor,
     shift: Tensor,
     strength: float,
@@ -37,13 +37,13 @@ def sadlan(
 
     Args:
         x: [B, T, D].
-        weight, bias: the LayerNorm's γ and β, [D] each.
+        weight, bias: the norm's γ and β, [D] each. With a `bias` of None, the norm is an RMSNorm.
         scale, shift: from the style, [B, D] each.
         strength: r, by which the style is weighted at this layer.
         eps: added to the variance.
         kernel: "torch", "triton", or "auto", which on a GPU takes the one that it measures as faster at this size.
     """
-    tensors = (x, weight, bias, scale, shift)
+    tensors = (x, weight, weight if bias is None else bias, scale, shift)
     _check(tensors, kernel)
     if not torch.compiler.is_compiling() and _unfused.get():
         return sadlan_torch(x, weight, bias, scale, shift, float(strength), float(eps))
@@ -52,7 +52,7 @@ def sadlan(
         raise UserError(f'sadlan: kernel "triton" cannot run: {obstacle}. Use "auto" or "torch"')
     if not torch.compiler.is_compiling():  # there "auto" is torch, which the compiler fuses by itself
         if kernel == "auto" and _worth_timing(x) and not obstacle_to_kernel(tensors):
-            fuse = faster_path(x) == "triton"
+            fuse = faster_path(x, rms=bias is None) == "triton"
         _log_once(kernel, fuse, x.device.type)
     return (sadlan_fused if fuse else sadlan_torch)(x, weight, bias, scale, shift, float(strength), float(eps))
 

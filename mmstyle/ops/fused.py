@@ -10,7 +10,7 @@ from mmstyle.ops.reference import sadlan_torch
 
 @torch.library.custom_op("mmstyle::sadlan", mutates_args=())
 def sadlan_fused(
-    x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, strength: float, eps: float
+    x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, strength: float, eps: float
 ) -> Tensor:
     from mmstyle.ops import kernel  # only now: triton may not be installed
 
@@ -19,7 +19,7 @@ def sadlan_fused(
 
 @torch.library.custom_op("mmstyle::sadlan_backward", mutates_args=())
 def _backward(
-    dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, strength: float, eps: float
+    dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, strength: float, eps: float
 ) -> list[Tensor]:
     from mmstyle.ops import kernel
 
@@ -32,12 +32,23 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight, bias, scale, shift = ctx.saved_tensors
     if torch.is_grad_enabled():  # `create_graph`: the kernel's backward pass has no derivative, and torch's has
-        _, pull_back, *_ = torch.func.vjp(lambda *tensors: sadlan_torch(*tensors, *ctx.numbers), *ctx.saved_tensors)
-        return *pull_back(dy), None, None
-    return *_backward(dy, *ctx.saved_tensors, *ctx.numbers), None, None
+
+        def in_torch(x: Tensor, weight: Tensor, beta: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+            return sadlan_torch(x, weight, None if bias is None else beta, scale, shift, *ctx.numbers)
+
+        _, pull_back, *_ = torch.func.vjp(in_torch, x, weight, weight if bias is None else bias, scale, shift)
+        dx, d_weight, d_bias, d_scale, d_shift = pull_back(dy)
+    else:
+        dx, d_weight, d_bias, d_scale, d_shift = _backward(dy, x, weight, bias, scale, shift, *ctx.numbers)
+    return dx, d_weight, None if bias is None else d_bias, d_scale, d_shift, None, None
 
 
 sadlan_fused.register_autograd(_gradients, setup_context=_save)
 sadlan_fused.register_fake(lambda x, *_: x.new_empty(x.shape))
-_backward.register_fake(lambda dy, *inputs: [tensor.new_empty(tensor.shape) for tensor in inputs[:5]])
+_backward.register_fake(
+    lambda dy, x, weight, bias, scale, shift, *_: [
+        tensor.new_empty(tensor.shape) for tensor in (x, weight, weight if bias is None else bias, scale, shift)
+    ]
+)

@@ -10,6 +10,8 @@ The backward pass needs two sums over time for each sample, P = Σ dy·x̂ and Q
 Each program writes its own share of P and Q, and a second kernel adds the shares in a fixed order. There
 are no atomics, so the result is deterministic.
 
+With RMS set the base is an RMSNorm: no mean is subtracted, and β is 0 and never read.
+
 For Triton's interpreter, loops are `while` and values are widened to fp32 as they are loaded.
 """
 
@@ -31,11 +33,12 @@ def _load(pointer, mask):
 
 
 @triton.jit
-def _normalize(x, mask, eps, WIDTH: tl.constexpr):
-    mean = tl.sum(x, axis=1)[:, None] / WIDTH
-    centred = tl.where(mask, x - mean, 0.0)  # lanes past the width must stay out of the variance
-    rstd = 1.0 / tl.sqrt(tl.sum(centred * centred, axis=1)[:, None] / WIDTH + eps)
-    return centred * rstd, rstd
+def _normalize(x, mask, eps, WIDTH: tl.constexpr, RMS: tl.constexpr):
+    if not RMS:
+        mean = tl.sum(x, axis=1)[:, None] / WIDTH
+        x = tl.where(mask, x - mean, 0.0)  # lanes past the width must stay out of the variance
+    rstd = 1.0 / tl.sqrt(tl.sum(x * x, axis=1)[:, None] / WIDTH + eps)
+    return x * rstd, rstd
 
 
 @triton.jit
@@ -50,18 +53,20 @@ def _place(steps, chunk, chunks):
 def forward_kernel(
     X, WEIGHT, BIAS, SCALE, SHIFT, Y,
     steps, chunk, chunks, scale_stride, shift_stride, r, eps,
-    WIDTH: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr,
+    WIDTH: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr, RMS: tl.constexpr,
 ):  # fmt: skip
     _, sample, t, end = _place(steps, chunk, chunks)
     columns = tl.arange(0, BLOCK)[None, :]
     real = columns < WIDTH
     k = 1.0 + r * _load(SCALE + sample * scale_stride + columns, real)
     gain = _load(WEIGHT + columns, real) * k
-    offset = _load(BIAS + columns, real) * k + r * _load(SHIFT + sample * shift_stride + columns, real)
+    offset = r * _load(SHIFT + sample * shift_stride + columns, real)
+    if not RMS:
+        offset += _load(BIAS + columns, real) * k
     while t < end:
         rows = t + tl.arange(0, ROWS)[:, None]
         at, mask = (sample * steps + rows) * WIDTH + columns, (rows < end) & real
-        x_hat, _rstd = _normalize(_load(X + at, mask), mask, eps, WIDTH)
+        x_hat, _rstd = _normalize(_load(X + at, mask), mask, eps, WIDTH, RMS)
         tl.store(Y + at, (x_hat * gain + offset).to(Y.dtype.element_ty), mask=mask)
         t += ROWS
 
@@ -70,7 +75,7 @@ def forward_kernel(
 def backward_kernel(
     DY, X, WEIGHT, SCALE, DX, SUMS,
     steps, chunk, chunks, scale_stride, r, eps,
-    WIDTH: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr,
+    WIDTH: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr, RMS: tl.constexpr,
 ):  # fmt: skip
     program, sample, t, end = _place(steps, chunk, chunks)
     columns = tl.arange(0, BLOCK)[None, :]
@@ -82,11 +87,14 @@ def backward_kernel(
         rows = t + tl.arange(0, ROWS)[:, None]
         at, mask = (sample * steps + rows) * WIDTH + columns, (rows < end) & real
         # The statistics are computed again: x has to be read anyway.
-        x_hat, rstd = _normalize(_load(X + at, mask), mask, eps, WIDTH)
+        x_hat, rstd = _normalize(_load(X + at, mask), mask, eps, WIDTH, RMS)
         x_hat = tl.where(mask, x_hat, 0.0)  # with eps = 0, a row past the end is 0/0
         dy = _load(DY + at, mask)
-        g = dy * gain  # from here, LayerNorm's own backward pass
-        dx = rstd * (g - (tl.sum(g, axis=1)[:, None] + x_hat * tl.sum(g * x_hat, axis=1)[:, None]) / WIDTH)
+        g = dy * gain  # from here, the base norm's own backward pass
+        through_statistics = x_hat * tl.sum(g * x_hat, axis=1)[:, None]
+        if not RMS:
+            through_statistics += tl.sum(g, axis=1)[:, None]
+        dx = rstd * (g - through_statistics / WIDTH)
         tl.store(DX + at, dx.to(DX.dtype.element_ty), mask=mask)
         p += dy * x_hat
         q += dy
@@ -100,11 +108,12 @@ def backward_kernel(
 def finish_kernel(
     SUMS, WEIGHT, BIAS, SCALE, DWEIGHT, DBIAS, DSCALE, DSHIFT,
     batch, chunks, scale_stride, r,
-    WIDTH: tl.constexpr, BLOCK: tl.constexpr, SAMPLES: tl.constexpr,
+    WIDTH: tl.constexpr, BLOCK: tl.constexpr, SAMPLES: tl.constexpr, RMS: tl.constexpr,
 ):  # fmt: skip
     columns = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)[None, :]
     real = columns < WIDTH
-    gamma, beta = _load(WEIGHT + columns, real), _load(BIAS + columns, real)
+    gamma = _load(WEIGHT + columns, real)
+    beta = 0.0 if RMS else _load(BIAS + columns, real)
     d_gamma = tl.zeros((SAMPLES, BLOCK), tl.float32)
     d_beta = tl.zeros((SAMPLES, BLOCK), tl.float32)
     first = tl.zeros((), tl.int64)
@@ -151,8 +160,8 @@ def _by_rows(style: Tensor) -> Tensor:
     return style if style.stride(1) == 1 else style.contiguous()
 
 
-def forward(x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, r: float, eps: float) -> Tensor:
-    y = x.new_empty(x.shape)
+def forward(x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, r: float, eps: float) -> Tensor:
+    y, rms, bias = x.new_empty(x.shape), bias is None, weight if bias is None else bias
     if not x.numel():
         return y
     (batch, steps, width), scale, shift = x.shape, _by_rows(scale), _by_rows(shift)
@@ -161,14 +170,16 @@ def forward(x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tenso
     with torch.cuda.device_of(x):  # Triton launches on the current device, wherever the tensors are
         forward_kernel[(batch * chunks,)](
             x.contiguous(), weight.contiguous(), bias.contiguous(), scale, shift, y,
-            steps, chunk, chunks, scale.stride(0), shift.stride(0), r, eps, **tile,
+            steps, chunk, chunks, scale.stride(0), shift.stride(0), r, eps, RMS=rms, **tile,
         )  # fmt: skip
     return y
 
 
 def backward(
-    dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor, scale: Tensor, shift: Tensor, r: float, eps: float
+    dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, r: float, eps: float
 ) -> list[Tensor]:
+    """Return the gradients of the five inputs. Without a `bias`, the third has no use."""
+    rms, bias = bias is None, weight if bias is None else bias
     inputs = (x, weight, bias, scale, shift)
     if not x.numel():
         return [tensor.new_zeros(tensor.shape) for tensor in inputs]
@@ -180,10 +191,10 @@ def backward(
     with torch.cuda.device_of(x):
         backward_kernel[(batch * chunks,)](
             dy.contiguous(), x.contiguous(), weight, scale, dx, sums,
-            steps, chunk, chunks, scale.stride(0), r, eps, **tile,
+            steps, chunk, chunks, scale.stride(0), r, eps, RMS=rms, **tile,
         )  # fmt: skip
         finish_kernel[(triton.cdiv(width, FINISH["BLOCK"]),)](
             sums, weight, bias.contiguous(), scale, *small,
-            batch, chunks, scale.stride(0), r, WIDTH=width, **FINISH,
+            batch, chunks, scale.stride(0), r, WIDTH=width, RMS=rms, **FINISH,
         )  # fmt: skip
     return [dx, *small]

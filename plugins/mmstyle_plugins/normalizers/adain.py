@@ -38,6 +38,8 @@ class AdaIN(Normalizer, nn.Module):
         x = x.to(self.norm.weight.dtype)  # under autocast, statistics stay in full precision
         centred = x - masked_mean(x, mask)[:, None]  # all zero in a clip of one step
         variance = masked_mean(centred.square(), mask)[:, None]  # [B, 1, D]
-        normed = centred * (variance + self.norm.eps).rsqrt() * self.norm.weight + self.norm.bias
+        normed = centred * (variance + self.norm.eps).rsqrt() * self.norm.weight
+        if self.norm.bias is not None:  # an RMSNorm has none
+            normed = normed + self.norm.bias
         scale, shift = self.mlp(style)[:, None].chunk(2, dim=-1)
         return normed * (1 + scale) + shift

@@ -11,7 +11,7 @@ from mmstyle.contracts import Normalizer, NormSite
 
 
 class LayerNorm(Normalizer, nn.Module):
-    """The usual layer normalization (Ba et al., 2016). It ignores style."""
+    """The backbone's own norm: LayerNorm (Ba et al., 2016), or RMSNorm where it has that. It ignores style."""
 
     @attrs.frozen
     class Config:

@@ -21,6 +21,8 @@ class SAdLaN(Normalizer, nn.Module):
 
     y = (LN(x)·γ + β)·(1 + s·r) + b·r      (equation 2)
     r = (i − 1)·ratio / N, at layer i of N  (equation 3)
+
+    In a backbone with RMSNorm, RMS(x)·γ stands in place of LN(x)·γ + β.
     """
 
     needs_style = True
