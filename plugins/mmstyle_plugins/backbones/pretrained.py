@@ -1,4 +1,4 @@
-"""Pretrained encoders of BERT's family, with adapters and with style in their norms.
+"""Any pretrained transformers model of text, with adapters and with style in its norms.
 
 Devlin et al. (2019), BERT: Pre-training of Deep Bidirectional Transformers for Language Understanding.
 https://arxiv.org/abs/1810.04805
@@ -7,29 +7,27 @@ Houlsby et al. (2019), Parameter-Efficient Transfer Learning for NLP.
 https://arxiv.org/abs/1902.00751
 """
 
-from collections.abc import Callable
-from typing import Literal
+import inspect
+from typing import Any, Literal, Self
 
 import attrs
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
-from mmstyle.contracts import Backbone, BackboneContext, BaseNorm, NormSite, PretrainedBase, Stream, Tokenizer
+from mmstyle.contracts import Backbone, BackboneContext, BaseNorm, PretrainedBase, Stream, Tokenizer
 from mmstyle.hub import folder_or_name
-from mmstyle.nn import Dropout, attention_bias
+from mmstyle.nn import Dropout, StyledBlocks, last_step
 from mmstyle.recipe import execution_option, option
-from mmstyle_plugins.backbones._checkpoint import Checkpoint
-from mmstyle_plugins.backbones._families import load_checkpoint
+from mmstyle_plugins.backbones._loading import load_config, load_text_model, refusal, window_of
 from mmstyle_plugins.backbones._pieces import Pieces
+from mmstyle_plugins.backbones._stored_layout import fingerprint, former_names
 
 
 class Pretrained(Backbone, nn.Module):
-    """A pretrained encoder, with the recipe's normalizer at its norms, and optional adapters.
+    """A pretrained encoder or decoder, with the recipe's normalizer at its norms, and optional adapters.
 
-    It may be a BERT, RoBERTa, XLM-R, CamemBERT, DistilBERT, ELECTRA, DeBERTa-v2 or v3, or ModernBERT.
-    transformers loads the weights, and they run in the block below, which takes style as an argument.
+    transformers' own code runs it. It may be a BERT, DeBERTa, ModernBERT, GPT-2, Llama, Qwen, Gemma, T5's encoder, or
+    any other model whose blocks have a LayerNorm or an RMSNorm.
     """
 
     group_names = ("adapter",)
@@ -40,8 +38,8 @@ class Pretrained(Backbone, nn.Module):
         name: str = attrs.field(default="google-bert/bert-base-uncased", converter=folder_or_name)
         adapter_dim: int = option(0, 0, 8192)  # the width of each adapter's bottleneck; 0: no adapters
         output: Literal["last", "mean"] = "last"  # the last layer's states, or the mean over all layers'
-        dropout: float = option(0.1, 0, 0.99)  # the dropout rate
-        max_pieces: int = option(512, 3, 10_000)  # the most word pieces in a clip; the model's own limit holds too
+        dropout: float = option(0.1, 0, 0.99)  # the dropout rate on the embeddings and on each sublayer's output
+        max_pieces: int = option(512, 3, 10_000)  # training cuts a clip to this many word pieces; prediction reads all
         lowercase: bool = False  # put words in lower case first, for a cased model on upper-case transcripts
         checkpointing: bool = execution_option(False)  # recompute blocks in the backward pass, to save memory
 
@@ -51,99 +49,119 @@ class Pretrained(Backbone, nn.Module):
 
     def __init__(self, config: Config, context: BackboneContext) -> None:
         super().__init__()
-        loaded = load_checkpoint(config.name)
-        self.config = config
-        self.embed_dim = self.dim = len(loaded.layers[0].feed_forward_norm[0])
-        self.words = nn.Parameter(loaded.words)
-        self.positions = None if loaded.positions is None else nn.Parameter(loaded.positions)
-        self.segment = None if loaded.segment is None else nn.Parameter(loaded.segment)
-        self.before_norm, self.after_norm = loaded.before_norm or nn.Identity(), loaded.after_norm or nn.Identity()
-        self.embedding_norm, self.final_norm = loaded.embedding_norm, loaded.final_norm or nn.Identity()
-        self.distances, self.convolution = loaded.distances, loaded.convolution
-        parameters = list(self.parameters())
-        self.dropout = Dropout(config.dropout)
-        self.blocks = nn.ModuleList(_Block(loaded, layer, config, context) for layer in range(len(loaded.layers)))
+        settings = load_config(config.name)
+        self.config, self.window = config, window_of(config.name, settings, config.max_pieces)
+        self.model = load_text_model(config.name)
+        digest = fingerprint(self.model)
+        _prepare_weights(self.model)
+        names = former_names(self.model)
+        try:
+            probe = self._take_embeddings()
+        except Exception as error:  # there are hundreds of families, and each fails in its own way
+            raise refusal(config.name, settings, f"it does not run on word pieces alone ({error!s:.200})") from error
+        self.embed_dim, self.dropout = probe.shape[-1], Dropout(config.dropout)
+        try:
+            self.blocks = StyledBlocks(
+                self.model,
+                lambda: self._run(probe, torch.ones(probe.shape[:2], dtype=torch.bool)),
+                norm=context.norm,
+                style_dim=context.style_dim,
+                causal=self.decoder,
+                adapter_dim=config.adapter_dim,
+                dropout=config.dropout,
+                checkpointing=config.checkpointing,
+            )
+        except ValueError as error:
+            raise refusal(config.name, settings, error) from error
+        norms = [module for module in self.blocks.modules() if isinstance(module, BaseNorm)]
+        inherited = nn.ModuleList([self.model, self.embeddings, self.projection, *norms])
+        self.base = PretrainedBase(config.name, digest, list(inherited.parameters()), names)
 
-        inherited: list[nn.Module] = [module for module in self.modules() if isinstance(module, BaseNorm)]
-        inherited += [module for layer in loaded.layers for module in (layer.attention, layer.feed_forward)]
-        parameters += [parameter for module in inherited for parameter in module.parameters()]
-        self.base = PretrainedBase(config.name, loaded.fingerprint, parameters)
+    @torch.no_grad()
+    def _take_embeddings(self) -> Tensor:
+        """Part the embeddings from the model, so that a fusion can act between the two. Return some, to trace it on."""
+        model, size = self.model, len(self.model.get_input_embeddings().weight)
+        self.padding = (getattr(model.config, "pad_token_id", None) or 0) % size
+        self.takes_positions = "position_ids" in inspect.signature(model.forward).parameters
+        first, second, third = [number for number in range(size - 4, size) if number != self.padding][:3]
+        ids = torch.tensor([[first, second, first], [first, second, third]])
+        wanted = model(input_ids=ids, attention_mask=torch.ones_like(ids))[0]  # [2, 3, dim]
+        self.dim = wanted.shape[-1]
+        self.decoder = torch.allclose(wanted[0, :2], wanted[1, :2], rtol=1e-5, atol=1e-6)  # the last id went unseen
 
-    def embed(self, text: Stream) -> Tensor:
-        x = F.embedding(text.values, self.words)
-        if self.segment is not None:
-            x = x + self.segment
-        if self.positions is not None:
-            # Padding may reach past the last position; real pieces never do.
-            steps = torch.arange(x.shape[1], device=x.device).clamp(max=len(self.positions) - 1)
-            x = x + F.embedding(steps, self.positions)
-        return self.after_norm(self.dropout(self.embedding_norm(self.before_norm(x))))
-
-    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
-        # Autograd records nothing until a trainable weight is met, so frozen lower layers cost no backward pass.
-        embedded, total = x, torch.zeros_like(x)
-        shared = [attention_bias(mask), *([self.distances(x.shape[1])] if self.distances else [])]
-        for layer, block in enumerate(self.blocks):
-            if self.config.checkpointing and torch.is_grad_enabled():
-                x = checkpoint(block, x, style, mask, *shared, use_reentrant=False)
-            else:
-                x = block(x, style, mask, *shared)
-            if self.convolution and layer == 0:
-                x = self.convolution(embedded, x, mask)
-            if self.config.output == "mean":
-                total = total + self.final_norm(x)  # pre-norm states grow with depth, and the last would swamp the rest
-        return total / len(self.blocks) if self.config.output == "mean" else self.final_norm(x)
-
-
-class _Block(nn.Module):
-    """Two sublayers, each with an adapter, a skip connection and a norm (Figure 5 of the STT paper).
-
-    The norm comes last, as in BERT; or first, as in ModernBERT.
-    """
-
-    def __init__(self, loaded: Checkpoint, layer: int, config: Pretrained.Config, context: BackboneContext) -> None:
-        super().__init__()
-        parts, self.pre_norm = loaded.layers[layer], loaded.final_norm is not None
-        self.attention, self.feed_forward = parts.attention, parts.feed_forward
-        dim = len(parts.feed_forward_norm[0])
-        site = NormSite(dim, context.style_dim, layer, len(loaded.layers), loaded.eps)
-        self.attention_norm: Callable[..., Tensor] = (
-            context.norm(attrs.evolve(site, loaded=parts.attention_norm)) if parts.attention_norm else _no_norm
-        )
-        self.feed_forward_norm = context.norm(attrs.evolve(site, loaded=parts.feed_forward_norm))
-        self.attention_adapter, self.feed_forward_adapter = (
-            _Adapter(dim, config.adapter_dim) if config.adapter_dim else nn.Identity() for _ in range(2)
-        )
-        self.dropout = Dropout(config.dropout)
-
-    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor, *shared: Tensor) -> Tensor:
-        """`shared` is what every layer's attention gets: the bias that hides padding, and DeBERTa's distances."""
-
-        def attend(h: Tensor) -> Tensor:
-            return self.attention_adapter(self.dropout(self.attention(h, *shared)))
-
-        def feed(h: Tensor) -> Tensor:
-            return self.feed_forward_adapter(self.dropout(self.feed_forward(h)))
-
-        for sublayer, norm in ((attend, self.attention_norm), (feed, self.feed_forward_norm)):
-            x = x + sublayer(norm(x, style, mask)) if self.pre_norm else norm(x + sublayer(x), style, mask)
+        # BERT's kind has a module that adds positions and a norm. Any other takes the table's rows as they are.
+        self.embeddings: nn.Module | None = None
+        self.projection = getattr(model, "embeddings_project", None) or nn.Identity()  # from ELECTRA's narrow ones
+        if getattr(model, "embeddings", None) not in (None, model.get_input_embeddings()):
+            self.embeddings, model.embeddings = model.embeddings, _Embedded()
+            if hasattr(model, "embeddings_project"):
+                model.embeddings_project = nn.Identity()
+        x = self.projection(self._embed(ids))
+        if not torch.allclose(self._run(x, torch.ones_like(ids, dtype=torch.bool)), wanted, rtol=1e-3, atol=1e-3):
+            raise ValueError("given their embeddings, it computes other states")
         return x
 
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        # Each family drops other things. With its own dropout off, `dropout` means the same in all.
+        for module in filter(None, (self.model, self.embeddings)):
+            module.eval()
+        return self
 
-def _no_norm(x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
-    return x
+    def embed(self, text: Stream) -> Tensor:
+        ids = text.values.masked_fill(~text.mask, self.padding)
+        return self.projection(self.dropout(torch.cat([self._embed(part) for part in self._windows(ids)], dim=1)))
+
+    def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        masks = self._windows(mask)
+        windows = [self._encode(part, style, real) for part, real in zip(self._windows(x), masks, strict=True)]
+        return windows[0] if len(windows) == 1 else self._join(windows, masks)
+
+    def _windows(self, x: Tensor) -> list[Tensor]:
+        """Cut [B, T, ...] where the tokenizer has begun each window. An exported graph takes one."""
+        return [x] if torch.compiler.is_exporting() else list(x.split(self.window, dim=1))
+
+    def _embed(self, ids: Tensor) -> Tensor:
+        return self.model.get_input_embeddings()(ids) if self.embeddings is None else self.embeddings(input_ids=ids)
+
+    def _encode(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
+        # Autograd records nothing until a trainable weight is met, so frozen lower layers cost no backward pass.
+        inputs: list[Tensor] = []
+        with self.blocks.bound(style, mask, inputs if self.config.output == "mean" else None):
+            states = self._run(x, mask)
+        if not inputs[1:]:
+            return states
+        # Pre-norm states grow with depth, and without the final norm the last would swamp the rest.
+        norm = self.model.get_submodule(self.blocks.final_norm) if self.blocks.final_norm else nn.Identity()
+        return sum(map(norm, inputs[1:]), states) / len(inputs)
+
+    def _run(self, x: Tensor, mask: Tensor) -> Tensor:
+        visible = (mask | (mask.sum(1, keepdim=True) == 0)).long()  # attention over no step at all would give NaN
+        # Counted over the real steps, so that a decoder may be padded on either side.
+        positions = {"position_ids": (visible.cumsum(1) - 1).clamp(min=0)} if self.takes_positions else {}
+        return self.model(inputs_embeds=x * mask[..., None], attention_mask=visible, **positions)[0]
+
+    def _join(self, windows: list[Tensor], masks: list[Tensor]) -> Tensor:
+        """Join the windows' states. The step that sums up a clip, its first or a decoder's last, gets their mean."""
+        states, mask = torch.cat(windows, dim=1), torch.cat(masks, dim=1)
+        lengths = torch.stack([real.sum(1) for real in masks])[..., None]  # [windows, B, 1]
+        ends = [last_step(x, real) if self.decoder else x[:, 0] for x, real in zip(windows, masks, strict=True)]
+        summary = (torch.stack(ends) * lengths).sum(0) / lengths.sum(0).clamp(min=1)  # [B, dim]
+        steps = torch.arange(mask.shape[1], device=mask.device)
+        at = steps == ((steps * mask).amax(1, keepdim=True) if self.decoder else 0)
+        return torch.where(at[..., None], summary[:, None].to(states.dtype), states)
 
 
-class _Adapter(nn.Module):
-    """Houlsby et al. (2019): a bottleneck with a skip connection. It starts as the identity."""
+class _Embedded(nn.Module):
+    """Stands in for a model's embeddings, and passes on those that were computed already."""
 
-    parameter_group = "adapter"
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        return next(x for x in (*args, *kwargs.values()) if isinstance(x, Tensor) and x.is_floating_point())
 
-    def __init__(self, dim: int, bottleneck: int) -> None:
-        super().__init__()
-        self.down, self.up = nn.Linear(dim, bottleneck), nn.Linear(bottleneck, dim)
-        nn.init.zeros_(self.up.weight)
-        nn.init.zeros_(self.up.bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.up(F.gelu(self.down(x)))
+def _prepare_weights(model: nn.Module) -> None:
+    for parameter in model.parameters():
+        parameter.data = parameter.data.clone()  # our own memory, not a mapping of the file
+    for module in model.modules():
+        if type(module) is nn.LayerNorm and module.weight is not None and module.bias is None:
+            module.bias = nn.Parameter(torch.zeros_like(module.weight))  # as in the blocks, where normalizers expect β
