@@ -1,7 +1,7 @@
 """The ways from a clip's text to a backbone's input: one class for each `source` that features.json may name."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -11,16 +11,23 @@ from loguru import logger
 
 from mmstyle._files import sha256
 from mmstyle.contracts import FIRST_WORD, Tokenizer
-from mmstyle.corpus.clips import MAX_WORDS, Corpus, Example
+from mmstyle.corpus.clips import Corpus, Example
 from mmstyle.errors import UserError
 from mmstyle.features import sentences
+from mmstyle.features.tokens import (
+    Encoded,
+    distinct_words,
+    raw_words,
+    token_ids,
+    wanted_tokens,
+    what_text,
+    within_limit,
+    word_pieces,
+)
 from mmstyle.features.vectors import read_vectors
-from mmstyle.features.words import Rules, candidates, cut, cut_to_fit, for_tokenizer, is_word
+from mmstyle.features.words import Rules, cut, cut_to_fit, is_word
 
-# [T] ids or [T, dim] vectors; and, if words were cut, the [T] index of each token's word.
-Encoded = tuple[np.ndarray, np.ndarray | None]
-
-MAX_TOKENS = 512  # in a sentence to rewrite
+_SEPARATOR = "<end of context>"  # no word has a space
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -40,6 +47,12 @@ class TextEncoder:
     fingerprint: str = ""  # of the vectors file, or of the tokenizer
     tokenizer: Tokenizer | None = None
     rules: Rules = "spaces"
+    training: bool = False  # true while it encodes the training clips, which alone may be truncated
+
+    @property
+    def separator(self) -> int | None:
+        """The id that, twice in a row, ends the earlier turns before a clip."""
+        return self.tokenizer.separator if self.tokenizer else None
 
     @property
     def vocabulary(self) -> int:
@@ -106,7 +119,7 @@ class FileVectors(TextEncoder):
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
         if (width := corpus.widths.get("text")) != self.dim:
-            has = f"they are {width} wide here" if width else f"here there {_what_text(corpus)}"
+            has = f"they are {width} wide here" if width else f"here there {what_text(corpus)}"
             raise UserError(f"text: the run reads word vectors that are {self.dim} wide, but {has}")
         return [(_finite(corpus.examples[row].arrays()["text"]).reshape(-1, self.dim), None) for row in rows]
 
@@ -118,8 +131,13 @@ class LearnedWords(TextEncoder):
 
     @classmethod
     def fit(cls, train: Sequence[Example], rules: Rules = "spaces") -> Self:
-        tokens = {token for word in _distinct_words(train) for token in cut(word, rules)}
+        tokens = {token for word in distinct_words(train) for token in cut(word, rules)}
+        tokens |= {_SEPARATOR for example in train if example.earlier}
         return cls(words=tuple(sorted(tokens)), rules=rules)
+
+    @property
+    def separator(self) -> int | None:
+        return 1 + self.words.index(_SEPARATOR) if _SEPARATOR in self.words else None
 
     @property
     def vocabulary(self) -> int:
@@ -127,7 +145,7 @@ class LearnedWords(TextEncoder):
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
         ids = {word: number for number, word in enumerate(self.words, 1)}
-        return _token_ids(corpus, rows, partial(cut, rules=self.rules), ids)
+        return token_ids(corpus, rows, partial(cut, rules=self.rules), ids, self.separator)
 
     def spelling(self, number: int) -> str | None:
         return self.words[number - 1] if number else None
@@ -146,13 +164,13 @@ class WordVectors(TextEncoder):
 
     @classmethod
     def fit(cls, corpus: Corpus, vectors: Path, rules: Rules = "spaces") -> Self:
-        wanted = _candidates(corpus.examples, rules)  # of every split: the table is frozen, so it learns nothing
+        wanted = wanted_tokens(corpus.examples, rules)  # of every split: the table is frozen, so it learns nothing
         found, width = read_vectors(vectors, wanted, rules)
         empty = cls(dim=width, table=np.zeros((1, width), np.float32), fingerprint=sha256(vectors), rules=rules)
         fitted = empty._with(wanted, found)
         if not any(map(is_word, fitted.ids)):
             raise UserError(f"data.vectors: {vectors} has none of the data's words")
-        used = {token for word in _distinct_words(corpus.examples) for token in cut_to_fit(word, rules, fitted.ids)}
+        used = {token for word in distinct_words(corpus.examples) for token in cut_to_fit(word, rules, fitted.ids)}
         logger.info(f"{vectors.name} has vectors for {len(used & fitted.ids.keys()):,} of {len(used):,} words")
         return fitted
 
@@ -162,7 +180,7 @@ class WordVectors(TextEncoder):
 
     def with_new_words(self, examples: Sequence[Example], vectors: Path | None) -> Self:
         """Add rows for the words of new input. Only then is the vectors file needed again."""
-        if not (unseen := _candidates(examples, self.rules) - set(self.words)):
+        if not (unseen := wanted_tokens(examples, self.rules) - set(self.words)):
             return self
         if not vectors or not vectors.is_file() or sha256(vectors) != self.fingerprint:
             raise UserError(
@@ -179,7 +197,7 @@ class WordVectors(TextEncoder):
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
         if not corpus.has_words:  # the file's own vectors serve too
             return FileVectors(dim=self.dim).encode(corpus, rows)
-        return _token_ids(corpus, rows, partial(cut_to_fit, rules=self.rules, known=self.ids), self.ids)
+        return token_ids(corpus, rows, partial(cut_to_fit, rules=self.rules, known=self.ids), self.ids)
 
     def spelling(self, number: int) -> str | None:
         # A row past the table's end was added for new input.
@@ -204,11 +222,8 @@ class Pieces(Writer):
         return self.tokenizer.size
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
-        clips = [[for_tokenizer(word, self.rules) for word in words] for words in _raw_words(corpus, rows)]
-        encoded = self.tokenizer([[part for parts in clip for part in parts] for clip in clips])
-        # From each piece to its part of a word, and on to the word. A special piece's -1 finds the appended one.
-        owners = (np.append(_owners(clip), -1) for clip in clips)
-        return [(ids, word[np.asarray(part, np.int64)]) for word, (ids, part) in zip(owners, encoded, strict=True)]
+        max_length = self.tokenizer.max_length if self.training else None
+        return word_pieces(self.tokenizer, corpus, rows, self.rules, max_length)
 
     def spelling(self, number: int) -> str | None:
         spell = self.tokenizer.spelling
@@ -243,8 +258,8 @@ class PlainPieces(Pieces):
     least_limit = 128  # the model met longer sentences in pretraining
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
-        encoded = self.tokenizer([sentences.plain(" ".join(words)) for words in _raw_words(corpus, rows)])
-        return _within_limit(corpus, rows, [ids for ids, _ in encoded])
+        encoded = self.tokenizer([sentences.plain(" ".join(words)) for words in raw_words(corpus, rows)])
+        return within_limit(corpus, rows, [ids for ids, _ in encoded])
 
     def encode_line(self, line: str) -> np.ndarray:
         return self.tokenizer([sentences.plain(line)])[0][0]
@@ -272,7 +287,7 @@ class Tokens(Writer):
         return {word: number for number, word in enumerate(self.words, FIRST_WORD)}
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
-        return _within_limit(corpus, rows, [self.encode_line(" ".join(words)) for words in _raw_words(corpus, rows)])
+        return within_limit(corpus, rows, [self.encode_line(" ".join(words)) for words in raw_words(corpus, rows)])
 
     def spelling(self, number: int) -> str | None:
         return self.words[number - FIRST_WORD] if number < self.vocabulary else None
@@ -295,54 +310,6 @@ ENCODERS = {
     encoder.source: encoder
     for encoder in (NoText, FileVectors, LearnedWords, WordVectors, Pieces, EmptyPieces, PlainPieces, Tokens)
 }
-
-
-def _what_text(corpus: Corpus) -> str:
-    return "are only raw words" if corpus.has_words else "are only word vectors" if corpus.has_text else "is no text"
-
-
-def _raw_words(corpus: Corpus, rows: Sequence[int]) -> list[tuple[str, ...]]:
-    if not corpus.has_words:
-        raise UserError(
-            f"text: this model needs raw words, but here there {_what_text(corpus)}. Raw words are in npz "
-            "files, tables, .csd folders, and the pickles of MMSA, MAG-BERT and MISA"
-        )
-    return [corpus.examples[row].words or () for row in rows]
-
-
-def _within_limit(corpus: Corpus, rows: Sequence[int], encoded: list[np.ndarray]) -> list[Encoded]:
-    for row, ids in zip(rows, encoded, strict=True):
-        if len(ids) > MAX_TOKENS:
-            raise UserError(f"{corpus.name(row)}: has {len(ids):,} tokens; the limit is {MAX_TOKENS}")
-    return [(ids, None) for ids in encoded]
-
-
-def _token_ids(
-    corpus: Corpus, rows: Sequence[int], tokens_of: Callable[[str], list[str]], ids: Mapping[str, int]
-) -> list[Encoded]:
-    """Cut each word into tokens and number them, with 0 for an unknown one."""
-    numbered = cache(lambda word: [ids.get(token, 0) for token in tokens_of(word)])
-    encoded: list[Encoded] = []
-    for row, words in zip(rows, _raw_words(corpus, rows), strict=True):
-        by_word = [numbered(word) for word in words]
-        numbers = np.array([number for word in by_word for number in word], np.int64)
-        if len(numbers) > MAX_WORDS:
-            raise UserError(f"{corpus.name(row)}: has {len(numbers):,} tokens; the limit is {MAX_WORDS:,}")
-        encoded.append((numbers, _owners(by_word) if len(numbers) > len(words) else None))
-    return encoded
-
-
-def _owners(by_word: Sequence[Sequence[object]]) -> np.ndarray:
-    """Return the [T] index of each token's word."""
-    return np.array([index for index, tokens in enumerate(by_word) for _ in tokens], np.int64)
-
-
-def _distinct_words(examples: Sequence[Example]) -> set[str]:
-    return {word for example in examples for word in example.words or ()}
-
-
-def _candidates(examples: Sequence[Example], rules: Rules) -> set[str]:
-    return {token for word in _distinct_words(examples) for token in candidates(word, rules) if token}
 
 
 def _finite(x: np.ndarray) -> np.ndarray:

@@ -19,7 +19,14 @@ def sadlan_fused(
 
 @torch.library.custom_op("mmstyle::sadlan_backward", mutates_args=())
 def _backward(
-    dy: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, strength: float, eps: float
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    strength: float,
+    eps: float,
 ) -> list[Tensor]:
     from mmstyle.ops import kernel
 

@@ -160,7 +160,9 @@ def _by_rows(style: Tensor) -> Tensor:
     return style if style.stride(1) == 1 else style.contiguous()
 
 
-def forward(x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, r: float, eps: float) -> Tensor:
+def forward(
+    x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor, shift: Tensor, r: float, eps: float
+) -> Tensor:
     y, rms, bias = x.new_empty(x.shape), bias is None, weight if bias is None else bias
     if not x.numel():
         return y

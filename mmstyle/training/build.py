@@ -21,6 +21,7 @@ from mmstyle.contracts import (
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.devices import World
 from mmstyle.errors import UserError, suggest
+from mmstyle.features.context import CONTEXT
 from mmstyle.kinds import KINDS
 from mmstyle.nn.transformer import PlainNorm
 from mmstyle.notes import Note
@@ -58,7 +59,15 @@ class Assembly:
     def notes(self) -> tuple[Note, ...]:
         fusions = [module for module in self.model.modules() if isinstance(module, Fusion)]
         fallbacks = (Note("fallback", text) for text in self.recipe.notes)
-        return (*fallbacks, *(Note("fusion", text) for fusion in fusions for text in fusion.notes))
+        data, unread = self.recipe.data, []
+        if (
+            data.context.turns
+            and data.context.use == "style"
+            and (self.text_only or CONTEXT not in (data.modalities or [CONTEXT]))
+        ):
+            advice = f'choose a fusion, and list "{CONTEXT}" in any data.modalities'
+            unread = [Note("unused context", f"the earlier turns do not reach this model: {advice}")]
+        return (*fallbacks, *unread, *(Note("fusion", text) for fusion in fusions for text in fusion.notes))
 
     def bases(self, tokenizer: Tokenizer | None) -> dict[str, PretrainedModel]:
         """Describe the pretrained models that a run depends on and does not hold, by role."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from mmstyle._files import reading, write
 from mmstyle.contracts import PretrainedBase
 from mmstyle.errors import UserError
+from mmstyle.training.renaming import renamed_weights
 
 
 def bases(model: nn.Module) -> dict[str, PretrainedBase]:
@@ -31,7 +32,7 @@ def snapshot(model: nn.Module) -> dict[str, Tensor]:
 
 def restore(model: nn.Module, weights: Mapping[str, Tensor], origin: Path) -> None:
     """Load weights into a model. Anything but an exact fit is refused: the rest would be random numbers."""
-    wanted = own_weights(model)
+    wanted, weights = own_weights(model), renamed_weights(model, weights)
     shared = wanted.keys() & weights.keys()
     faults = {
         "missing": wanted.keys() - weights.keys(),
