@@ -67,7 +67,7 @@ def after_context(
 def _frames(
     examples: Sequence[Example], earlier: Sequence[Sequence[Turn]], tokenizer: Tokenizer | None, rules: Rules
 ) -> list[np.ndarray]:
-    """Return [turns, D + 2] for each clip: a turn's vector, whether the clip's speaker said it, and 1 / its distance."""
+    """Return [turns, D + 2] for each clip: a turn's vector, whether the same speaker said it, and 1 / its distance."""
     rows = {words: row for row, words in enumerate(dict.fromkeys([(), *(t.words for ts in earlier for t in ts)]))}
     if tokenizer and tokenizer.embed:
         vectors = tokenizer.embed([[part for word in words for part in for_tokenizer(word, rules)] for words in rows])

@@ -21,12 +21,12 @@ from mmstyle.features.tokens import (
     token_ids,
     wanted_tokens,
     what_text,
-    within_limit,
     word_pieces,
 )
 from mmstyle.features.vectors import read_vectors
 from mmstyle.features.words import Rules, cut, cut_to_fit, is_word
 
+MAX_TOKENS = 512  # in a sentence to rewrite
 _SEPARATOR = "<end of context>"  # no word has a space
 
 
@@ -259,7 +259,7 @@ class PlainPieces(Pieces):
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
         encoded = self.tokenizer([sentences.plain(" ".join(words)) for words in raw_words(corpus, rows)])
-        return within_limit(corpus, rows, [ids for ids, _ in encoded])
+        return _within_limit(corpus, rows, [ids for ids, _ in encoded])
 
     def encode_line(self, line: str) -> np.ndarray:
         return self.tokenizer([sentences.plain(line)])[0][0]
@@ -287,7 +287,7 @@ class Tokens(Writer):
         return {word: number for number, word in enumerate(self.words, FIRST_WORD)}
 
     def encode(self, corpus: Corpus, rows: Sequence[int]) -> Sequence[Encoded]:
-        return within_limit(corpus, rows, [self.encode_line(" ".join(words)) for words in raw_words(corpus, rows)])
+        return _within_limit(corpus, rows, [self.encode_line(" ".join(words)) for words in raw_words(corpus, rows)])
 
     def spelling(self, number: int) -> str | None:
         return self.words[number - FIRST_WORD] if number < self.vocabulary else None
@@ -310,6 +310,13 @@ ENCODERS = {
     encoder.source: encoder
     for encoder in (NoText, FileVectors, LearnedWords, WordVectors, Pieces, EmptyPieces, PlainPieces, Tokens)
 }
+
+
+def _within_limit(corpus: Corpus, rows: Sequence[int], encoded: list[np.ndarray]) -> list[Encoded]:
+    for row, ids in zip(rows, encoded, strict=True):
+        if len(ids) > MAX_TOKENS:
+            raise UserError(f"{corpus.name(row)}: has {len(ids):,} tokens; the limit is {MAX_TOKENS}")
+    return [(ids, None) for ids in encoded]
 
 
 def _finite(x: np.ndarray) -> np.ndarray:

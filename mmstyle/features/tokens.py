@@ -15,8 +15,6 @@ from mmstyle.notes import Note, warn
 # [T] ids or [T, dim] vectors; and, if words were cut, the [T] index of each token's word.
 Encoded = tuple[np.ndarray, np.ndarray | None]
 
-MAX_TOKENS = 512  # in a sentence to rewrite
-
 
 def what_text(corpus: Corpus) -> str:
     return "are only raw words" if corpus.has_words else "are only word vectors" if corpus.has_text else "is no text"
@@ -29,13 +27,6 @@ def raw_words(corpus: Corpus, rows: Sequence[int]) -> list[tuple[str, ...]]:
             "files, tables, .csd folders, and the pickles of MMSA, MAG-BERT and MISA"
         )
     return [corpus.examples[row].words or () for row in rows]
-
-
-def within_limit(corpus: Corpus, rows: Sequence[int], encoded: list[np.ndarray]) -> list[Encoded]:
-    for row, ids in zip(rows, encoded, strict=True):
-        if len(ids) > MAX_TOKENS:
-            raise UserError(f"{corpus.name(row)}: has {len(ids):,} tokens; the limit is {MAX_TOKENS}")
-    return [(ids, None) for ids in encoded]
 
 
 def token_ids(

@@ -77,7 +77,7 @@ def _is_linear(module: nn.Module) -> bool:
 
 @torch.no_grad()
 def _as_norm(path: str, module: nn.Module) -> NormSite | None:
-    """Describe a module if it computes a LayerNorm or an RMSNorm. Each family has a class of its own, so it is tried."""
+    """Describe a module if it computes a LayerNorm or an RMSNorm. Each family has its own class, so it is tried."""
     weight, bias = getattr(module, "weight", None), getattr(module, "bias", None)
     eps = getattr(module, "eps", getattr(module, "variance_epsilon", None))
     if not isinstance(weight, Tensor) or weight.ndim != 1 or eps is None or path.endswith(_PER_HEAD):
