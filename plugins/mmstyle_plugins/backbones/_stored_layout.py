@@ -80,8 +80,8 @@ def fingerprint(model: Any) -> str:
     if model.config.model_type not in _LAYOUTS:
         return hub.fingerprint(model, *_settings(model.config))
     digest = hashlib.sha256(repr(_settings(model.config)).encode())
-    for _, (parameter, rows) in _weights(model):
-        digest.update(parameter.detach()[rows].contiguous().numpy().data)
+    for _, (parameter, _) in _weights(model):
+        digest.update(parameter.detach().contiguous().numpy().data)
     return digest.hexdigest()
 
 
