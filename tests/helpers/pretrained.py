@@ -28,8 +28,10 @@ def tiny_pretrained(folder, family="bert", seed=0, **changes):
     transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(folder)
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "max_position_embeddings": 40}
     sizes["hidden_dim" if family == "distilbert" else "intermediate_size"] = 32
-    if family == "modernbert":  # its defaults lie outside this vocabulary
+    if family != "bert":  # the defaults may lie outside this vocabulary
         sizes |= {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
+    if family == "t5":
+        del sizes["max_position_embeddings"]
     config = transformers.AutoConfig.for_model(family, vocab_size=len(pieces), pad_token_id=1, **sizes | changes)
     torch.manual_seed(seed)
     model = transformers.AutoModel.from_config(config)

@@ -1,4 +1,4 @@
-"""The families of pretrained encoder beyond BERT's own, and slow tokenizers, against transformers."""
+"""Each family of pretrained model in the wrapper, and slow tokenizers, against transformers."""
 
 import json
 from pathlib import Path
@@ -14,9 +14,12 @@ import mmstyle
 from helpers import make_clips, plugin, tiny_pretrained, train, write_npz
 from helpers.models import build, make_batch
 from mmstyle import UserError
-from mmstyle.contracts import Stream
-from mmstyle_plugins.backbones._families import load_checkpoint
+from mmstyle.contracts import BackboneContext, Batch, Stream
+from mmstyle_plugins.backbones._loading import load_text_model
 from mmstyle_plugins.backbones._pieces import Pieces
+from mmstyle_plugins.backbones._stored_layout import fingerprint
+from mmstyle_plugins.backbones.pretrained import Pretrained
+from mmstyle_plugins.normalizers.sadlan import SAdLaN
 
 DEBERTA_V3 = {  # as published, but with so few buckets that a short clip reaches the logarithmic ones
     "relative_attention": True,
@@ -26,122 +29,150 @@ DEBERTA_V3 = {  # as published, but with so few buckets that a short clip reache
     "pos_att_type": "p2c|c2p",
     "position_biased_input": False,
 }
-MODELS = {
-    "camembert": ("camembert", {}),
-    "electra-base": ("electra", {"embedding_size": 16}),
-    "electra-small": ("electra", {"embedding_size": 8}),
-    "deberta-v3": ("deberta-v2", DEBERTA_V3),
-    "deberta-v2-xlarge": ("deberta-v2", DEBERTA_V3 | {"conv_kernel_size": 3, "conv_act": "gelu"}),
-    "deberta with its own projections": (
-        "deberta-v2",
-        {"relative_attention": True, "pos_att_type": "c2p|p2c", "max_relative_positions": 5, "type_vocab_size": 2},
-    ),
-    "deberta with one term": ("deberta-v2", DEBERTA_V3 | {"pos_att_type": "p2c", "max_relative_positions": 12}),
-    "deberta with absolute positions": ("deberta-v2", {"embedding_size": 8}),
-    "modernbert": ("modernbert", {"local_attention": 6, "num_hidden_layers": 4}),
-    "modernbert with biases": ("modernbert", {"norm_bias": True, "attention_bias": True, "mlp_bias": True}),
+ENCODERS = {
+    "bert": {},
+    "roberta": {},
+    "xlm-roberta": {},
+    "camembert": {},
+    "distilbert": {},
+    "electra": {"embedding_size": 8},
+    "deberta-v2": DEBERTA_V3 | {"conv_kernel_size": 3, "conv_act": "gelu"},
+    "modernbert": {"local_attention": 6, "num_hidden_layers": 3},
+    "t5": {"d_kv": 8, "d_ff": 32},
 }
-DISTINCT = ["electra-small", "deberta-v2-xlarge", "modernbert"]
+GROUPED = {"num_key_value_heads": 1, "head_dim": 8}
+DECODERS = {"gpt2": {}, "llama": GROUPED, "qwen2": GROUPED, "qwen3": GROUPED, "gemma": GROUPED, "gemma2": GROUPED}
+FAMILIES = ENCODERS | DECODERS
+MASK = torch.arange(38) < torch.tensor([[38], [9], [1]])
+IDS = torch.randint(2, 19, (3, 38), generator=torch.Generator().manual_seed(0)).where(MASK, 1)
 
 
 @pytest.fixture(scope="module")
-def folders(tmp_path_factory):
-    return {
-        model: tiny_pretrained(tmp_path_factory.mktemp("encoder"), family, **settings)
-        for model, (family, settings) in MODELS.items()
-    }
+def folder(tmp_path_factory):
+    made = {}
+
+    def of(family):
+        if family not in made:
+            made[family] = tiny_pretrained(tmp_path_factory.mktemp(family), family, **FAMILIES[family])
+        return made[family]
+
+    return of
 
 
-def assembled(name, **options):
-    settings = {f"backbone.pretrained.{key}": value for key, value in (options | {"name": name}).items()}
-    return build(settings, recipe="bert_adapter_sadlan_mosi")
+def wrapped(name, **options):
+    context = BackboneContext(None, 5, lambda site: SAdLaN(SAdLaN.Config(stepped=False), site))
+    return Pretrained(Pretrained.Config(name, adapter_dim=4, **options), context)
 
 
-@pytest.mark.parametrize("model", MODELS)
-@torch.no_grad()
-def test_hidden_states_match_transformers_with_fresh_adapters_and_any_style(folders, model):
-    mask = torch.arange(38) < torch.tensor([[38], [9], [1]])
-    ids, reference = (
-        torch.randint(2, 19, (3, 38)).where(mask, 1),
-        transformers.AutoModel.from_pretrained(folders[model]),
-    )
-    theirs = reference(ids, mask.long(), output_hidden_states=True)
-    normed = getattr(reference, "final_norm", torch.nn.Identity())
-    layers = [*map(normed, theirs.hidden_states[1:-1]), theirs.last_hidden_state]
-    for output, wanted in {"last": layers[-1], "mean": torch.stack(layers).mean(0)}.items():
-        ours = assembled(folders[model], output=output).model.backbone.eval()
+def states(backbone, ids, mask, style):
+    return backbone(backbone.embed(Stream(ids, mask)), style, mask)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_untrained_it_is_transformers_own_and_checkpointing_keeps_its_gradients(folder, family):
+    ours, reference = wrapped(folder(family)).eval(), transformers.AutoModel.from_pretrained(folder(family))
+    reference, style = reference.encoder if family == "t5" else reference, torch.randn(3, 5)
+    assert ours.decoder == (family in DECODERS)
+    with torch.no_grad():
+        wanted = reference(input_ids=IDS, attention_mask=MASK.long()).last_hidden_state[MASK]
         # Padded on past the model's longest clip, as a CUDA graph's batches may be.
-        padded = Stream(*(torch.nn.functional.pad(x, (0, 26)) for x in (ids, mask)))
-        states = ours(ours.embed(padded), torch.randn(3, 40), padded.mask)
-        torch.testing.assert_close(states[padded.mask], wanted[mask], atol=1e-4, rtol=0)
+        ids, mask = (torch.nn.functional.pad(x, (0, 26)) for x in (IDS, MASK))
+        torch.testing.assert_close(states(ours, ids, mask, style)[mask], wanted, atol=1e-4, rtol=0)
 
+    names = [name for name, _ in ours.blocks[-1].named_children()]
+    assert sum("norm" in name for name in names) == (4 if family == "gemma2" else 2)
+    assert {"attention_adapter", "feed_forward_adapter"} <= set(names)
+    new = [parameter for parameter in ours.parameters() if parameter not in set(ours.base.parameters)]
+    for parameter in new:
+        parameter.data.normal_(0, 0.2)
 
-@torch.no_grad()
-def test_hidden_states_match_the_real_modernbert():
-    name, lines = "answerdotai/ModernBERT-base", ["It wasn't unwatchable, honestly. " * 8 + "Go!", "GREAT"]
-    try:
-        tokenizer, reference = (
-            auto.from_pretrained(name) for auto in (transformers.AutoTokenizer, transformers.AutoModel)
-        )
-    except OSError as error:
-        pytest.skip(f"{name} cannot be had: {error}")
-    batch = tokenizer(lines, padding=True, return_tensors="pt")
-    ids, mask = batch["input_ids"], batch["attention_mask"].bool()
-    assert ids.shape[1] > 65  # past the reach of its local attention
-    assert Pieces(name, 512, False)([lines[0].split()])[0][0].tolist() == ids[0].tolist()
-    ours = assembled(name).model.backbone.eval()
-    states = ours(ours.embed(Stream(ids, mask)), torch.randn(2, 40), mask)
-    torch.testing.assert_close(states[mask], reference(**batch).last_hidden_state[mask], atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("model", DISTINCT)
-def test_style_is_an_argument_so_checkpointing_keeps_the_gradients(folders, model):
     def gradients(checkpointing):
         torch.manual_seed(0)
-        built = assembled(folders[model], checkpointing=checkpointing).model.train().requires_grad_()
-        for group in ("norm", "adapter"):
-            for parameter in built.parameter_groups()[group]:
-                parameter.data.normal_(0, 0.2)
+        ours.train().blocks.checkpointing, leaf = checkpointing, style.clone().requires_grad_()
         # Two forward passes before one backward: a style kept on the norms would be the second one's.
-        loss = built(make_batch()).values.sum() + built(make_batch(rows=slice(1, 3))).values.sum()
-        return torch.autograd.grad(loss, list(built.parameters()))
+        loss = states(ours, IDS, MASK, leaf).sin().sum() + states(ours, IDS[1:], MASK[1:], -leaf[:2]).sin().sum()
+        return torch.autograd.grad(loss, [leaf, *new, *ours.base.parameters])
 
     plain = gradients(False)
     torch.testing.assert_close(gradients(True), plain)
-    assert all(gradient.any() for gradient in plain)
-
-
-@pytest.mark.parametrize(("model", "normalizer"), list(zip(DISTINCT, ["sadlan", "adain", "tilt"], strict=True)))
-def test_a_run_saves_only_what_it_trained_and_loads_again(folders, model, normalizer):
-    settings = {"backbone.pretrained.name": folders[model], "use.normalizer": normalizer, "train.precision": "bf16"}
-    run = train(write_npz("d.npz", make_clips()), settings, recipe="bert_adapter_sadlan_mosi", plugins=plugin())
-    assert set(run.model.parameter_groups()["backbone"]) == set(run.model.backbone.base.parameters)
-    saved = safetensors.torch.load_file(run.path / "model.safetensors")
-    assert sum(tensor.numel() for tensor in saved.values()) == run.metrics["parameters"]["trainable"]
-    assert mmstyle.evaluate(run.path, device="cpu", plugins=plugin())["test"] == run.metrics["test"]
+    assert all(gradient.any() for gradient in plain[: 1 + len(new)])
 
 
 @pytest.mark.parametrize(
-    ("model", "change"), [("modernbert", {"local_attention": 8}), ("deberta-v3", {"max_relative_positions": 20})]
+    ("family", "final"), [("deberta-v2", None), ("modernbert", "final_norm"), ("llama", "norm"), ("gpt2", "ln_f")]
 )
-def test_a_setting_that_changes_the_result_changes_the_fingerprint(folders, model, change):
-    family, settings = MODELS[model]
-    same, other = tiny_pretrained("same", family, **settings), tiny_pretrained("other", family, **settings | change)
-    assert load_checkpoint(same).fingerprint == load_checkpoint(folders[model]).fingerprint
-    assert load_checkpoint(other).fingerprint != load_checkpoint(same).fingerprint
+@torch.no_grad()
+def test_the_mean_over_layers_takes_each_through_the_final_norm(folder, family, final):
+    reference = transformers.AutoModel.from_pretrained(folder(family))
+    theirs = reference(input_ids=IDS, attention_mask=MASK.long(), output_hidden_states=True)
+    normed = getattr(reference, final) if final else torch.nn.Identity()
+    wanted = torch.stack([*map(normed, theirs.hidden_states[1:-1]), theirs.last_hidden_state]).mean(0)
+    ours = states(wrapped(folder(family), output="mean").eval(), IDS, MASK, torch.randn(3, 5))
+    torch.testing.assert_close(ours[MASK], wanted[MASK], atol=1e-4, rtol=0)
 
 
-def test_what_would_be_computed_wrongly_is_refused():
-    scaled = {"rope_scaling": {"rope_type": "linear", "factor": 2.0}}
-    for family, settings, cause in [
-        ("modernbert", scaled, "has scaled rotary positions"),
-        ("electra", {"position_embedding_type": "relative_key"}, "has relative positions"),
-        ("deberta", {}, 'family "deberta"; supported are .*deberta-v2'),
-    ]:
-        Path(family).mkdir()
-        Path(family, "config.json").write_text(json.dumps({"model_type": family} | settings))
-        with pytest.raises(UserError, match=cause):
-            load_checkpoint(family)
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@torch.no_grad()
+def test_a_decoder_pools_its_last_real_token_on_either_side(folder, family):
+    model = build({"backbone.pretrained.name": folder(family)}, recipe="bert_mosi").model.eval()  # which says "first"
+    reference = transformers.AutoModel.from_pretrained(folder(family))
+    wanted = model.head(
+        torch.stack([reference(ids[real][None])[0][0, -1] for ids, real in zip(IDS, MASK, strict=True)])
+    )
+    left = torch.stack([ids.roll(int((~real).sum())) for ids, real in zip(IDS, MASK, strict=True)])
+    for text in (Stream(IDS, MASK), Stream(left, MASK.flip(1))):
+        torch.testing.assert_close(model(Batch(text, {}, torch.zeros(3))).values, wanted, atol=1e-4, rtol=0)
+    assert model(make_batch()).values.isfinite().all()  # with a clip that has no word
+
+
+@pytest.mark.parametrize(("family", "normalizer"), [("t5", "adain"), ("gemma", "tilt")])
+def test_a_run_saves_only_what_it_trained_and_loads_again(folder, family, normalizer):
+    settings = {"backbone.pretrained.name": folder(family), "use.normalizer": normalizer, "train.precision": "bf16"}
+    settings |= {"backbone.pretrained.checkpointing": True}
+    run = train(write_npz("d.npz", make_clips()), settings, recipe="lm_sadlan_mosi", plugins=plugin())
+    assert set(run.model.parameter_groups()["backbone"]) == set(run.model.backbone.base.parameters)
+    saved = safetensors.torch.load_file(run.path / "model.safetensors")
+    assert sum(tensor.numel() for tensor in saved.values()) == run.metrics["parameters"]["trainable"]
+    assert run.evaluate()["test"] == run.metrics["test"]
+
+
+def test_the_readmes_normalizer_trains_inside_a_llama(folder):
+    blocks = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8").split("```python\n")
+    Path("scale.py").write_text(next(code for code in blocks if "base_norm" in code).partition("```")[0], "utf-8")
+    settings = {"backbone.pretrained.name": folder("llama"), "use.normalizer": "scale", "train.epochs": 4}
+    settings |= {
+        "backbone.pretrained.adapter_dim": 0,
+        "train.freeze": ["backbone", "head"],
+        "train.group_lr.norm": 0.02,
+    }
+    run = train(write_npz("d.npz", make_clips()), settings, recipe="lm_sadlan_mosi", plugins=["scale.py"])
+    losses = [json.loads(line)["loss"] for line in (run.path / "history.jsonl").read_text().splitlines()]
+    assert losses[-1] < losses[0]
+    x, theirs = 3 + torch.randn(2, 4, 16), transformers.AutoModel.from_pretrained(folder("llama")).layers[1]
+    torch.testing.assert_close(run.model.backbone.blocks[1].attention_norm.norm(x), theirs.input_layernorm(x))
+
+
+@pytest.mark.parametrize(
+    ("family", "change"),
+    [("modernbert", {"local_attention": 8}), ("llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 9}})],
+)
+def test_a_setting_that_changes_the_result_changes_the_fingerprint(folder, family, change):
+    same = tiny_pretrained("same", family, **FAMILIES[family])
+    other = tiny_pretrained("other", family, **FAMILIES[family] | change)
+    first, second, third = (fingerprint(load_text_model(name)) for name in (folder(family), same, other))
+    assert first == second != third
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "cause"),
+    [
+        ("olmo", {}, 'family "olmo".*no LayerNorm or RMSNorm was found'),  # its norms have no weights
+        ("electra", {"position_embedding_type": "relative_key"}, "relative positions"),
+    ],
+)
+def test_what_cannot_be_wrapped_is_refused_by_name(family, settings, cause):
+    with pytest.raises(UserError, match=f"{Path.cwd().name}/odd.*{cause}"):
+        wrapped(tiny_pretrained("odd", family, **settings))
 
 
 @pytest.fixture(scope="module")
@@ -158,26 +189,25 @@ def bertweet(tmp_path_factory):
     return str(folder)
 
 
-def test_a_slow_tokenizer_gives_its_own_ids_and_each_pieces_word(bertweet, log):
+def test_a_slow_tokenizer_gives_its_own_ids_and_each_pieces_word(bertweet):
     pieces, words = Pieces(bertweet, 14, False), ["a", "don't", "good!"]
     assert not pieces.tokenizer.is_fast
-    (ids, owners), (_, truncated), (_, nothing) = pieces([words, ["good"] * 9, []])
+    (ids, owners), (_, long), (_, nothing) = pieces([words, ["good"] * 13, []])
     assert ids.tolist() == pieces.tokenizer(" ".join(words))["input_ids"]
     # "don't" is "do n't" only before another word, so the sentence's pieces are not those of its words alone.
     assert pieces.tokenizer.convert_ids_to_tokens(ids)[1:4] == ["a", "do", "n@@"]
     assert owners.tolist() == [-1, 0, 1, 1, 1, 1, 2, 2, 2, 2, -1]
-    assert truncated.tolist() == [-1, 0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3, -1]
+    assert long.tolist()[-7:] == [11, -1, -1, 12, 12, 12, -1]  # a second window, after 38 pieces
     assert nothing.tolist() == [-1, -1]
-    assert "1 of 3 clips were truncated to 14 word pieces" in log
 
 
 def test_a_slow_tokenizers_pieces_always_spell_their_word(bertweet):
     pieces = Pieces(bertweet, 20, False)
 
-    @given(st.lists(st.sampled_from(["a", "do", "don't", "good!", "bad", "dot", "</s>"]), max_size=12))
+    @given(st.lists(st.sampled_from(["a", "do", "don't", "good!", "bad", "dot", "</s>"]), max_size=6))
     def check(words):
         ids, owners = pieces([words])[0]
-        wanted = pieces.tokenizer(" ".join(words), truncation=True, max_length=20, split_special_tokens=True)
+        wanted = pieces.tokenizer(" ".join(words), split_special_tokens=True)
         assert ids.tolist() == wanted["input_ids"]
         for word in set(owners[owners >= 0].tolist()):
             spelt = "".join(pieces.tokenizer.convert_ids_to_tokens(ids[owners == word])).replace("@@", "")

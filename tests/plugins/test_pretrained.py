@@ -86,7 +86,7 @@ def test_each_words_features_follow_its_pieces_and_truncation_is_counted(tiny_be
         [0, -1, -1, -1, 1, 1, 0],
     ]
     assert len(clips.others["vision"][0]) == 5  # not by word, so left as it is
-    assert "1 of 2 clips were truncated to 7 word pieces" in log
+    assert any("1 of 2 training clips were truncated to 7 word pieces" in line for line in log)
 
 
 def test_frozen_weights_stay_bit_for_bit_and_the_rest_move(tiny_bert):
@@ -133,7 +133,7 @@ def test_activation_checkpointing_gives_the_same_gradients(tiny_bert):
 
 def test_no_backward_pass_below_the_lowest_trainable_weight(tiny_bert):
     model, recorded = assembled(tiny_bert, "bert_sadlan_only_mosi").model, []
-    for block in model.backbone.blocks:
+    for block in model.backbone.model.encoder.layer:
         block.register_forward_hook(lambda _, __, output: recorded.append(output.requires_grad))
     model(make_batch())
     assert recorded == [False, True]
@@ -175,10 +175,7 @@ def test_what_cannot_be_loaded_is_named(tiny_bert):
         with pytest.raises(UserError, match=cause):
             mmstyle.check("bert_mosi", data=data, overrides={"backbone.pretrained.name": name})
 
-    transformers.GPT2Config().save_pretrained("gpt")
-    refused("gpt", 'family "gpt2"')
     refused("./no/such/folder", r"(?s)cannot be downloaded.*name=FOLDER")
-    refused(tiny_pretrained("decoder", is_decoder=True), "is a decoder")
     refused(tiny_bert, "needs raw words.*MMSA", dump("mult.pkl", mult_content(make_clips())))
     shutil.copytree(tiny_bert, "bare", ignore=shutil.ignore_patterns("tokenizer*", "vocab*"))
     refused("bare", "no tokenizer files", write_npz("d.npz", make_clips()))
