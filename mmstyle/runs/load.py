@@ -18,6 +18,7 @@ from mmstyle.extraction.tools import LoadedTools, Tool
 from mmstyle.families.base import Scorer, own_tokenizer
 from mmstyle.families.select import family_of
 from mmstyle.features.batches import Split
+from mmstyle.features.context import with_context
 from mmstyle.features.encode import encode
 from mmstyle.features.labels import require_range
 from mmstyle.notes import warn
@@ -121,7 +122,8 @@ class LoadedModel:
             )
         for note in extraction.notes:
             warn(note)
-        return extraction.corpus
+        with self.pinned():
+            return with_context(self.recipe.data, extraction.corpus, self.features.text.tokenizer)
 
     def encode(self, corpus: Corpus, rows: Sequence[int], labelled: bool = True) -> Split:
         """Encode these rows with the run's own features."""
