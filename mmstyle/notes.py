@@ -21,6 +21,7 @@ class Note:
 
 
 _collected: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
+_quiet = ContextVar("quiet", default=False)
 
 
 def collect(note: Note) -> None:
@@ -35,16 +36,18 @@ def warn(note: Note) -> None:
     Args:
         note: what to say.
     """
-    logger.opt(depth=1).warning(note.text)
+    if not _quiet.get():
+        logger.opt(depth=1).warning(note.text)
     collect(note)
 
 
 @contextmanager
-def collecting() -> Iterator[list[Note]]:
-    """Collect the notes of this thread during the block, each once."""
+def collecting(quiet: bool = False) -> Iterator[list[Note]]:
+    """Collect the notes of this thread during the block, each once. With `quiet`, they are not logged."""
     notes: list[Note] = []
-    token = _collected.set(notes)
+    tokens = _collected.set(notes), _quiet.set(quiet)
     try:
         yield notes
     finally:
-        _collected.reset(token)
+        _collected.reset(tokens[0])
+        _quiet.reset(tokens[1])
