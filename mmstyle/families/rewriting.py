@@ -147,6 +147,7 @@ class Rewriting:
     refusals: ClassVar[Mapping[str, str]] = {
         "export": "rewrites sentences by a search, which is no single graph. "
         "To call it from another program: mmstyle serve",
+        "cross": "is for models that predict, and this one rewrites sentences",
         "perturb": "is for models that predict, and this one rewrites sentences",
     }
 

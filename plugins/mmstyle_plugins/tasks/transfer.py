@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import ClassVar
 
 import attrs
 import numpy as np
@@ -28,6 +29,21 @@ class Transfer(RewritingTask):
     # None means much alone.
     headline = ("accuracy", "joint", "self_bleu", "gm", "references", "perplexity", "probe_content")
     editable = ("language_model", "grammar_model", "style_model", "sample")  # only scoring reads these
+    meanings: ClassVar = {
+        "accuracy": "the share of rewrites in which a classifier finds the wanted style",
+        "second_accuracy": "accuracy by a second, pretrained classifier",
+        "self_bleu": "the words shared with the source, as BLEU from 0 to 100",
+        "ref_bleu": "the words shared with people's rewrites, as BLEU from 0 to 100",
+        "references": "how many rewrites by people a sentence has",
+        "gm_self": "the geometric mean of accuracy in percent and self_bleu",
+        "gm": "the geometric mean of accuracy in percent and ref_bleu",
+        "kept": "the share of rewrites that keep the source's content",
+        "unchanged": "the share of sentences that are left as they were",
+        "grammatical": "the share of rewrites that a judge finds grammatical",
+        "joint": "the share of rewrites that have the style, keep the content and are grammatical",
+        "perplexity": "how surprising a language model finds the rewrites; lower is more fluent",
+        "probe_*": "the accuracy of a classifier that reads the style from this latent space",
+    }
 
     @attrs.frozen
     class Config:
