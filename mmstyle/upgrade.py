@@ -4,6 +4,7 @@ Format 1 was written by mmstyle 0.1, whose later builds added keys and files wit
 parsed JSON or TOML, and returns what the current release would have written. Nothing on disk is changed.
 """
 
+import hashlib
 import json
 import zipfile
 from collections.abc import Callable, Mapping
@@ -143,3 +144,95 @@ def unsealed_checkpoint_is_intact(file: IO[bytes]) -> bool:
             return archive.testzip() is None and not any(entry.external_attr & 0x10 for entry in archive.infolist())
     except Exception:  # zipfile has many ways to say that an archive is broken
         return False
+
+
+# 0.1 ran pretrained encoders in layers of its own. Each line has one of its modules, and the transformers modules that
+# it joined. The order is that of the fingerprint, and must stay.
+_EMBEDDINGS = """words embeddings.word_embeddings embeddings.tok_embeddings
+    positions embeddings.position_embeddings
+    segment embeddings.token_type_embeddings
+    before_norm embeddings.embed_proj
+    embedding_norm embeddings.LayerNorm embeddings.norm
+    after_norm embeddings_project"""
+_BERT_LAYER = """attention.qkv attention.self.query attention.self.key attention.self.value
+    attention.out attention.output.dense
+    attention_norm attention.output.LayerNorm
+    feed_forward.0 intermediate.dense
+    feed_forward.2 output.dense
+    feed_forward_norm output.LayerNorm"""
+_DISTILBERT_LAYER = """attention.qkv attention.q_lin attention.k_lin attention.v_lin
+    attention.out attention.out_lin
+    attention_norm sa_layer_norm
+    feed_forward.0 ffn.lin1
+    feed_forward.2 ffn.lin2
+    feed_forward_norm output_layer_norm"""
+_DEBERTA_LAYER = """feed_forward.0 intermediate.dense
+    feed_forward.2 output.dense
+    attention.query attention.self.query_proj
+    attention.key attention.self.key_proj
+    attention.value attention.self.value_proj
+    attention.position_query attention.self.pos_query_proj
+    attention.position_key attention.self.pos_key_proj
+    attention.out attention.output.dense
+    attention_norm attention.output.LayerNorm
+    feed_forward_norm output.LayerNorm"""
+_MODERNBERT_LAYER = """attention.qkv attn.Wqkv
+    attention.out attn.Wo
+    attention_norm attn_norm
+    feed_forward.up mlp.Wi
+    feed_forward.down mlp.Wo
+    feed_forward_norm mlp_norm"""
+_AFTER_LAYERS = """distances.table encoder.rel_embeddings
+    distances.norm encoder.LayerNorm
+    convolution.convolve encoder.conv.conv
+    convolution.norm encoder.conv.LayerNorm
+    final_norm final_norm"""
+_ENCODERS = {  # by transformers' `model_type`: the path of its layers, and the parts of each
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert", "electra"), ("encoder.layer", _BERT_LAYER)),
+    "distilbert": ("transformer.layer", _DISTILBERT_LAYER),
+    "deberta-v2": ("encoder.layer", _DEBERTA_LAYER),
+    "modernbert": ("layers", _MODERNBERT_LAYER),
+}
+
+
+def encoder_weights(config: Any) -> list[tuple[str, str]]:
+    """List a pretrained encoder's weights as pairs of the stored name and transformers' own. It may lack some.
+
+    Those with one stored name were joined along their first axis. Of a table, only the rows in use were stored.
+    """
+    if config.model_type not in _ENCODERS:
+        return []
+    stack, layer = _ENCODERS[config.model_type]
+    parts = [
+        ("", "", _EMBEDDINGS),
+        *((f"blocks.{n}.", f"{stack}.{n}.", layer) for n in range(config.num_hidden_layers)),
+    ]
+    tables = ("words", "positions", "segment", "distances.table")
+    return [
+        (name if name in tables else f"{ours}{name}.{kind}", f"{theirs}{path}.{kind}")
+        for ours, theirs, lines in [*parts, ("", "", _AFTER_LAYERS)]
+        for name, *paths in map(str.split, lines.splitlines())
+        for path in paths
+        for kind in ("weight", "bias")
+    ]
+
+
+def encoder_fingerprint(config: Any, weights: Mapping[str, Any]) -> str | None:
+    """Return the fingerprint by which stored runs know an encoder with this state dict; None if 0.1 did not run it."""
+    if config.model_type not in _ENCODERS:
+        return None
+    settings: tuple[Any, ...]
+    if config.model_type == "modernbert":
+        reaches = {"full_attention": None, "sliding_attention": config.local_attention // 2}
+        kinds = [(float(config.rope_parameters[kind]["rope_theta"]), reaches[kind]) for kind in config.layer_types]
+        settings = config.num_attention_heads, config.norm_eps, config.hidden_activation, kinds
+    elif config.model_type == "deberta-v2":
+        names = "num_attention_heads layer_norm_eps hidden_act pos_att_type position_buckets max_relative_positions"
+        settings = tuple(getattr(config, key, None) for key in [*names.split(), "max_position_embeddings", "conv_act"])
+    else:
+        activation = getattr(config, "hidden_act", None) or config.activation
+        settings = config.num_attention_heads, getattr(config, "layer_norm_eps", 1e-12), activation
+    digest = hashlib.sha256(repr(settings).encode())
+    for name in (name for _, name in encoder_weights(config) if name in weights):
+        digest.update(np.ascontiguousarray(weights[name]).data)
+    return digest.hexdigest()
