@@ -5,6 +5,7 @@ import stat
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -95,18 +96,31 @@ def _survey_files(paths: Mapping[Path, bool], jobs: int) -> dict[Path, File | st
     store, settled = Store("files"), time.time_ns() - _SETTLED * 1e9
 
     def kept(keys: dict[Path, str], compute: Callable[[Path], Result], label: str) -> dict[Path, Any]:
+        def work(batch: list[Path]) -> list[Result]:
+            return [_recent(compute, batch[0], keys[batch[0]])]
+
         items = [Item(key, _guessed_seconds(stamps[path][0]), path) for path, key in keys.items()]
-        faults = complete(store, items, lambda: lambda batch: [compute(batch[0])], jobs=jobs, label=label)
+        faults = complete(store, items, lambda: work, jobs=jobs, label=label)
         found.update({path: faults[key] for path, key in keys.items() if key in faults})
         return {path: store.details(key) for path, key in keys.items() if key not in faults}
 
     keys = {path: key_of(path, stamp, stamp[-1] < settled or uuid.uuid4()) for path, stamp in stamps.items()}
     digests = kept(keys, _digest, "hashing files")
     keys = {path: key_of(digest, decoding.VERSION) for path, digest in digests.items() if paths[path]}
-    headers = kept(keys, lambda path: Result(details=attrs.astuple(decoding.probe(path))), "checking files")
+    headers = kept(keys, _header, "checking files")
     for path in digests.keys() - found.keys():
         found[path] = File(stamps[path], digests[path], Header(*headers[path]) if paths[path] else None)
     return found
+
+
+@lru_cache(maxsize=16)
+def _recent(compute: Callable[[Path], Result], path: Path, key: str) -> Result:
+    """Remember the last few results, since a timeline comes back to its file again and again with an empty cache."""
+    return compute(path)
+
+
+def _header(path: Path) -> Result:
+    return Result(details=attrs.astuple(decoding.probe(path)))
 
 
 def _digest(path: Path) -> Result:
