@@ -15,7 +15,9 @@ from mmstyle.corpus.splits import Splitting
 from mmstyle.data import Corpus
 from mmstyle.devices import World
 from mmstyle.errors import prefix_errors
-from mmstyle.extraction.extract import Extraction, extract
+from mmstyle.extraction.augmentation import augment
+from mmstyle.extraction.extract import Extraction, extract, with_suggested_extraction
+from mmstyle.extraction.tools import LoadedTools
 from mmstyle.families.base import Family, Scorer
 from mmstyle.families.select import select
 from mmstyle.features.batches import Split
@@ -76,22 +78,29 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
     if corpus is None:
         recipe, corpus = read(recipe)
 
-    selection = select(recipe, corpus, saved)
+    selection = select(with_suggested_extraction(recipe, corpus), corpus, saved)
     recipe, family = selection.recipe, selection.family
     family.check(recipe)
 
-    with prefix_errors(recipe.data.path):
-        extraction = extract(recipe, selection.corpus, world.device)  # after select, whose refusals need not wait
+    with prefix_errors(recipe.data_name):
+        tools: LoadedTools = {}
+        extraction = extract(recipe, selection.corpus, world.device, loaded=tools)  # after select's quick refusals
         corpus, rows = extraction.corpus, extraction.rows(selection.rows)
         features, splits = _encode(recipe, family, corpus, rows)
+        augmented = augment(recipe, features, splits["train"], splits["valid"], world.device, tools)
+        features = augmented.features
+        tools.clear()
 
     assembly = build(_settled(recipe, features), features.spec, world)
     recipe, model, task = assembly.recipe, assembly.model, assembly.task
     warnings = (*(Note("unused key", text) for text in check_groups(assembly)), *extraction.hints)
-    with prefix_errors(recipe.data.path):
+    with prefix_errors(recipe.data_name):
         require_range(corpus, chain(*rows.values()), task)
 
-    trainer = Trainer(model, task, partial(build_loop, recipe), recipe.train, world, splits["train"])
+    if splits["train"].clips.shares is not None and not task.soft_labels:
+        raise recipe.error(f'data.raters: the task "{recipe.use["task"]}" cannot train on the shares of votes')
+
+    trainer = Trainer(model, task, partial(build_loop, recipe), recipe.train, world, augmented.train)
     scorer = family.scorer(recipe, model, task, features, splits, world)
     with check_outputs(recipe, assembly.parts, task.outputs):
         scorer.trial()
@@ -100,7 +109,7 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
     prepared = Prepared(
         assembly, corpus, features, splits, trainer, scorer, family, extraction, splitting, choice, warnings
     )
-    return attrs.evolve(prepared, notes=tuple(_notes(prepared, rows)))
+    return attrs.evolve(prepared, notes=(*_notes(prepared, rows), *augmented.notes))
 
 
 def _encode(

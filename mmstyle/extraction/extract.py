@@ -1,20 +1,23 @@
 """The extract stage: from clips that name recordings to clips with frames, and with words where they had none."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 import torch
 
+from mmstyle.contracts import Extractor, Model
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError
+from mmstyle.extraction.perturbed_sound import SoundChange
 from mmstyle.extraction.plan import WORDS, Plan, listed
 from mmstyle.extraction.tools import LoadedTools, Tool
 from mmstyle.media.survey import File, survey
 from mmstyle.media.work import key_of
 from mmstyle.notes import Note
-from mmstyle.recipe.resolve import Recipe
+from mmstyle.recipe import files
+from mmstyle.recipe.resolve import Recipe, resolve
 from mmstyle.records.run import (
     SkippedClip,
 )
@@ -51,6 +54,8 @@ def extract(
     transcribe: bool = False,
     without: Collection[str] = (),
     loaded: LoadedTools | None = None,
+    changes: Mapping[str, SoundChange] | None = None,
+    whole_frames: bool = False,
 ) -> Extraction:
     """Give each clip the modalities that the recipe's `[extract]` names, from the cache where they are in it.
 
@@ -59,6 +64,8 @@ def extract(
         transcribe: whether clips without words get them even though the recipe names no aligner.
         without: modalities to leave out; "text" for the transcripts.
         loaded: the extractors and aligners that earlier calls built. New ones are added to it.
+        changes: by modality, what is done to the sound before its extractor reads it.
+        whole_frames: whether to keep every frame, even if the model reads only their mean and standard deviation.
     """
     extractors = {name: tool for name, tool in recipe.extract.extractors.items() if name not in without}
     everything = list(range(len(corpus.examples)))
@@ -79,7 +86,12 @@ def extract(
     plan.require_good()
     if trained is None:
         plan.require_pictures()
-    tools = {name: Tool(recipe, "extractor", tool, device, loaded) for name, tool in extractors.items()}
+    for name, change in (changes or {}).items():
+        plan.perturb(name, change)
+    tools = {
+        name: Tool(recipe, "extractor", tool, device, loaded, 0 if whole_frames else _windows_read(recipe, name))
+        for name, tool in extractors.items()
+    }
     if plan.clips[WORDS]:
         tools[WORDS] = Tool(recipe, "aligner", _aligner(recipe), device, loaded)
     fingerprints = {f"{tool.kind}.{tool.name}": tool.fingerprint for tool in tools.values()}
@@ -110,11 +122,11 @@ def extract(
         message = f"{len(skipped):,} clips are skipped, as extract.skip_bad says:{listed(skipped, 10)}"
         notes.append(Note("skipped", message, tuple(clip.id for clip in skipped)))
     try:
-        extracted = Corpus(examples, corpus.label_names, corpus.columns | columns)
+        extracted = Corpus(examples, corpus.label_names, corpus.columns | columns, notes=corpus.notes)
     except ValueError as error:
         raise UserError(str(error)) from None
     # Known by what it was made from, and not by its values, which another device would round differently.
-    sources = [(tool.store.folder.name, [c.item.key for c in plan.clips[n].values()]) for n, tool in tools.items()]
+    sources = [(tool.identity, [c.item.key for c in plan.clips[n].values()]) for n, tool in tools.items()]
     extracted.fingerprint = key_of(corpus.fingerprint, kept, sources, bool(recipe.extract.aligner))
     notes += [
         Note("no frames", f"{n:,} clips have no frames of {name}: kept, and masked")
@@ -130,6 +142,32 @@ def extract(
         tuple(Note("hint", hint) for hint in plan.hints()),
         tuple(notes),
     )
+
+
+def sound_modalities(recipe: Recipe) -> list[str]:
+    """Name the modalities that the recipe extracts from sound."""
+    extractors = recipe.extract.extractors
+    return [name for name in extractors if recipe.component(Extractor, extractors[name]).takes == "sound"]
+
+
+def extract_again(
+    recipe: Recipe,
+    examples: Sequence[Example],
+    changes: Mapping[str, SoundChange],
+    device: torch.device,
+    loaded: LoadedTools,
+) -> Corpus:
+    """Replace some modalities of extracted clips by those of their changed sound. The words and their times stay."""
+    strict = attrs.evolve(recipe, extract=attrs.evolve(recipe.extract, skip_bad=False))
+    others = [WORDS, *(name for name in recipe.extract.extractors if name not in changes)]
+    return extract(strict, Corpus(examples), device, trained={}, without=others, loaded=loaded, changes=changes).corpus
+
+
+def _windows_read(recipe: Recipe, modality: str) -> int:
+    """Count the windows whose mean and standard deviation are all that the model reads of a clip; 0: it reads more."""
+    if recipe.extract.aligner or not recipe.extract.summarise:
+        return 0
+    return recipe.data.windows.get(modality, 0) or int(recipe.component(Model).reads_moments)
 
 
 def _aligner(recipe: Recipe) -> str:
@@ -164,15 +202,29 @@ def suggested_recipe(catalog: Catalog) -> str | None:
     return next((entry.load().recipe for entry in catalog["extractor"] if entry.default), None)
 
 
+def with_suggested_extraction(recipe: Recipe, corpus: Corpus) -> Recipe:
+    """Give a baseline that meets recordings, and has no `[extract]`, that of the default extractor's own recipe."""
+    wanted = recipe.component(Model).baseline_recipe and recipe.data.modalities != () and not recipe.extract.reads_media
+    if not (wanted and corpus.has_media and not corpus.modalities and (name := suggested_recipe(recipe.catalog))):
+        return recipe
+    if any(key[:2] == ("extract", "modalities") for key in recipe.written.values):  # switched off by name
+        return recipe
+    suggested = files.read(name)
+    values = {key: value for key, value in suggested.values.items() if key[0] in ("extract", "extractor")}
+    wider = resolve(recipe.written.underlaid(values, files.shown(suggested.path)), recipe.catalog, alone=False)
+    chosen = recipe.chosen | wider.chosen
+    return attrs.evolve(recipe, written=wider.written, extract=wider.extract, augment=wider.augment, chosen=chosen)
+
+
 def describe(corpus: Corpus) -> dict[str, Any]:
     """Sum up a corpus's recordings for `data inspect`, from their headers. Nothing is decoded."""
     clips = {row: media for row, e in enumerate(corpus.examples) if (media := e.media.get(Media.MAIN))}
-    files = survey({media.path: media.path.suffix.lower() in Media.SUFFIXES for media in clips.values()}, jobs=0)
+    found = survey({media.path: media.path.suffix.lower() in Media.SUFFIXES for media in clips.values()}, jobs=0)
     faults, seconds, videos = [], 0.0, 0
     for row, media in clips.items():
-        file = files[media.path]
+        file = found[media.path]
         if fault := file if isinstance(file, str) else file.fault(media, needs_sound=True):
             faults.append(f"{corpus.name(row)}: {media.path}: {fault}")
         elif isinstance(file, File) and file.header:
             seconds, videos = seconds + file.seconds(media), videos + file.header.pictures
-    return {"files": len(files), "minutes": round(seconds / 60, 1), "with_video": videos, "faults": faults}
+    return {"files": len(found), "minutes": round(seconds / 60, 1), "with_video": videos, "faults": faults}

@@ -53,7 +53,7 @@ def extract(
     with prefix_errors(resolved.data.path):
         if not corpus.has_media:
             raise UserError('it names no recordings: a table needs a column "file"')
-        extraction = stage.extract(resolved, corpus, pick_device(device))
+        extraction = stage.extract(resolved, corpus, pick_device(device), whole_frames=True)
     for note in (*extraction.notes, *extraction.hints):
         warn(note)
     corpus = extraction.corpus

@@ -9,7 +9,9 @@ from mmstyle.components import blame_plugin
 from mmstyle.contracts import Extractor
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError
+from mmstyle.extraction.perturbed_sound import PerturbedMedia, SoundChange
 from mmstyle.extraction.tools import Clip, Tool
+from mmstyle.media.samples import Samples
 from mmstyle.media.survey import File, survey
 from mmstyle.recipe.resolve import Recipe
 from mmstyle.records.run import (
@@ -32,7 +34,7 @@ class Plan:
         self.takes[WORDS] = "sound"
         self.faults: dict[int, tuple[str, str]] = {}  # by row: the file, and what is wrong with it
         wanted: dict[tuple[str, int], Media] = {}
-        paths: dict[Path, bool] = {}
+        sources: dict[Path | Samples, bool] = {}
         for row, example in enumerate(corpus.examples):
             timed = bool(recipe.extract.aligner and extractors and example.words and example.times is None)
             heard = transcribe and example.words is None
@@ -40,13 +42,13 @@ class Plan:
                 if media := self._media(example, name, extractors.get(name)):
                     wanted[name, row] = media
                     recorded = bool(self.takes[name]) or media.path.suffix.lower() in Media.SUFFIXES
-                    paths[media.path] = paths.get(media.path, False) or recorded
+                    sources[media.source] = sources.get(media.source, False) or recorded
                 elif name != WORDS or recipe.extract.aligner:
                     self.faults[row] = "", "names no recording"
-        self.files = survey(paths, recipe.extract.jobs)
+        self.files = survey(sources, recipe.extract.jobs)
         self.clips: dict[str, dict[int, Clip]] = {name: {} for name in self.takes}
         for (name, row), media in wanted.items():
-            file = self.files[media.path]
+            file = self.files[media.source]
             if fault := file if isinstance(file, str) else file.fault(media, self.takes[name] == "sound"):
                 self.faults.setdefault(row, (str(media.path), fault))
             elif isinstance(file, File):
@@ -67,6 +69,11 @@ class Plan:
             return example.media.get(modality, main)
         with blame_plugin(entry, "locate"):
             return attrs.evolve(main, path=locate(self.recipe.config("extractor", extractor), modality, main.path))
+
+    def perturb(self, name: str, change: SoundChange) -> None:
+        """Have the extractor of this modality read each clip's sound with a change."""
+        for row, clip in self.clips[name].items():
+            self.clips[name][row] = Clip(PerturbedMedia.of(clip.media, change, clip.item.key), clip.file)
 
     def run(self, name: str, tool: Tool) -> None:
         clips = {row: clip for row, clip in self.clips[name].items() if row not in self.faults}

@@ -1,7 +1,7 @@
 """Encoded clips, and padding them into a batch."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import attrs
@@ -34,6 +34,7 @@ class Clips:
     others: dict[str, Sequence[np.ndarray]]  # [T, D], standardised; perhaps only `OnDemand`
     labels: np.ndarray | None = None
     targets: list[np.ndarray] | None = None  # [T] ids of each training sentence's rewrite, in parallel text
+    shares: np.ndarray | None = None  # [N, K]: each class's share of the raters' votes, to train on
 
     def __len__(self) -> int:
         return len(self.text)
@@ -46,6 +47,7 @@ class Clips:
             {name: OnDemand(clips.__getitem__, rows) for name, clips in self.others.items()},
             None if self.labels is None else self.labels[list(rows)],
             self.targets and [self.targets[row] for row in rows],
+            None if self.shares is None else self.shares[list(rows)],
         )
 
     def lengths(self) -> np.ndarray:
@@ -106,9 +108,29 @@ class Split:
 
     examples: Sequence[Example]
     clips: Clips
+    versions: int = 1  # of each clip. With N clips, row i + N · k is the kth augmented copy of clip i
 
     def __len__(self) -> int:
         return len(self.clips)
+
+    @property
+    def originals(self) -> int:
+        """The number of clips, without their augmented copies."""
+        return len(self) // self.versions
+
+    def with_copies(self, copies: Sequence[Clips]) -> "Split":
+        """Append augmented copies of all the clips. Only their modalities besides text are read."""
+        count, versions = len(self), [self.clips, *copies]
+        repeated = self.clips.select(list(range(count)) * len(versions))
+        places = [(version, row) for version in versions for row in range(count)]
+
+        def frames(name: str, place: tuple[Clips, int]) -> np.ndarray:
+            return place[0].others[name][place[1]]
+
+        others: dict[str, Sequence[np.ndarray]] = {
+            name: OnDemand(partial(frames, name), places) for name in self.clips.others
+        }
+        return Split(list(self.examples) * len(versions), attrs.evolve(repeated, others=others), len(versions))
 
     @property
     def labels(self) -> np.ndarray:
@@ -117,6 +139,10 @@ class Split:
     @property
     def sentences(self) -> list[str]:
         return [example.sentence for example in self.examples]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.clips.lengths()
 
     @cached_property
     def speakers(self) -> Groups:
@@ -128,14 +154,15 @@ class Split:
 
     def training_batch(self, rows: list[int], fixed_shapes: bool = False) -> TrainingBatch:
         """Collate these clips as `Clips.batch` does, and add where each comes from."""
-        batch, targets = self.clips.batch(rows, fixed_shapes), self.clips.targets
+        batch, targets, shares = self.clips.batch(rows, fixed_shapes), self.clips.targets, self.clips.shares
         return TrainingBatch(
             batch.text,
             batch.others,
-            batch.label,
+            batch.label if shares is None else torch.from_numpy(shares[rows]),
             rows=torch.tensor(rows),
             speaker=torch.from_numpy(self.speakers.numbers[rows]),
             corpus=torch.from_numpy(self.corpora.numbers[rows]),
+            originals=torch.tensor(rows) % self.originals,
             target=padded(targets, rows, fixed_shapes) if targets else None,
         )
 

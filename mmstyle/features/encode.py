@@ -7,7 +7,7 @@ import attrs
 from mmstyle.data import Corpus
 from mmstyle.features.batches import Clips, Split
 from mmstyle.features.fitted import Features
-from mmstyle.features.labels import encode_labels
+from mmstyle.features.labels import encode_labels, encode_shares
 from mmstyle.features.text import TextEncoder
 from mmstyle.recipe.resolve import Recipe
 
@@ -15,6 +15,7 @@ from mmstyle.recipe.resolve import Recipe
 def fit_features(recipe: Recipe, corpus: Corpus, train: Sequence[int], text: TextEncoder) -> tuple[Features, Split]:
     """Fit the features to the training rows, and encode those rows with them."""
     features, clips = Features.fit(corpus, train, recipe.data, text)
+    clips = attrs.evolve(clips, shares=encode_shares(corpus, train, features.spec))
     return features, _split(features, corpus, train, clips, labelled=True)
 
 

@@ -73,6 +73,8 @@ class Features:
             for frames, steps in zip(modality, lengths, strict=True)
         )
         spec = attrs.evolve(spec, aligned=aligned, longest=max(lengths), has_text=text.reads_text)
+        if text.tokenizer:
+            spec = attrs.evolve(spec, empty_steps=len(text.tokenizer([[]])[0][0]))
         return attrs.evolve(features, spec=spec), clips
 
     def encode(self, corpus: Corpus, rows: Sequence[int], vectors: Path | None, text_alone: bool = False) -> Clips:

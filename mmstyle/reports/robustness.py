@@ -10,8 +10,10 @@ from loguru import logger
 from matplotlib.figure import Figure
 
 from mmstyle._files import StrPath, write_csv
+from mmstyle.contracts import Perturbation
 from mmstyle.errors import UserError
 from mmstyle.records.folder import RunFolder
+from mmstyle.registry import loadable
 from mmstyle.reports.page import Section
 from mmstyle.reports.plots import BLUE, ORANGE, _picture, _short
 from mmstyle.runs.evaluate import open_splits, score
@@ -24,6 +26,7 @@ TITLE = "Robustness"
 MAX_CELLS = 8  # more lines cannot be told apart
 MAX_PANELS = 24
 
+Perturbations = Mapping[str, type[Perturbation]]
 Scores = dict[Damage | None, float]  # one run's, and None for no damage
 Cells = dict[str, dict[int, list[Scores]]]  # by cell and by seed, one for each fold
 
@@ -50,7 +53,7 @@ def robustness_sections(
     plugins: Iterable[object],
     device: str | None,
 ) -> list[Section]:
-    """Measure the runs, write robustness.csv into `folder`, and give the page's section.
+    """Measure the runs, write robustness.csv into `folder`, and return the page's section.
 
     Args:
         folder: where the report goes.
@@ -58,7 +61,7 @@ def robustness_sections(
         data, plugins, device: as for `mmstyle.report`.
     """
     measured: Cells = defaultdict(lambda: defaultdict(list))
-    notes, scale = {}, None
+    notes, scale, perturbations = {}, None, {}
     for name in [name for name in cells if cells[name]][:MAX_CELLS]:
         try:
             for path in cells[name]:
@@ -68,6 +71,7 @@ def robustness_sections(
                 own = "test" if "test" in run.read_metrics().splits else "valid", loaded.assembly.task.monitor
                 if own != (scale := scale or own):
                     raise UserError(f"it is scored by {' '.join(own)}")
+                perturbations |= loadable(loaded.recipe.catalog, Perturbation)
                 logger.info(f"measuring the robustness of {path}")
                 measured[name][loaded.recipe.train.seed].append(scores := measure(loaded, data, own[0]))
                 if abs(scores[None] - (saved := run.read_metrics().splits[own[0]][own[1]])) > 1e-4:
@@ -85,7 +89,7 @@ def robustness_sections(
         return [Section(TITLE, text) for text in list(notes.values())[:1]]
 
     split, monitor = scale
-    curves = _curves(measured)
+    curves = _curves(measured, perturbations)
     rows = [
         {"cell": name, "perturbation": panel[0], "modality": panel[1], "level": level, "seed": seed}
         | {f"{split}_{monitor}": value}
@@ -99,19 +103,19 @@ def robustness_sections(
     write_csv(folder / "robustness.csv", rows, list(rows[0]))
     text = ["The trained weights are scored on damaged clips. A flat line means that the damage does not matter."]
     if any(len(seeds) > 1 for seeds in measured.values()):
-        text.append("Lines are means over seeds, and bands reach one deviation to either side.")
+        text.append("Lines are means over seeds, and bands reach one standard deviation to either side.")
     if any(len(folds) > 1 for seeds in measured.values() for folds in seeds.values()):
         text.append("A seed's score is the mean of its folds.")
     if len(cells) > MAX_CELLS:
         text.append(f"Only the reference and the best cells on validation are shown, {MAX_CELLS} in all.")
     text += ["The figures are in robustness.csv.", *notes.values()]
-    return [Section(f"{TITLE} on {split}", " ".join(text), picture=_plot(curves, f"{split} {monitor}"))]
+    return [Section(f"{TITLE} on {split}", " ".join(text), picture=_plot(curves, perturbations, f"{split} {monitor}"))]
 
 
 Curves = dict[tuple[str, str], dict[str, dict[float, list[float]]]]  # by perturbation and modality, cell, level: seeds
 
 
-def _curves(measured: Cells) -> Curves:
+def _curves(measured: Cells, perturbations: Perturbations) -> Curves:
     """Arrange the scores by panel. A cell that does not read a modality keeps its score whatever befalls that."""
     runs = {name: [run for folds in seeds.values() for run in folds] for name, seeds in measured.items()}
     damages = dict.fromkeys(damage for cell in runs.values() for run in cell for damage in run if damage)
@@ -120,24 +124,24 @@ def _curves(measured: Cells) -> Curves:
         for name, seeds in measured.items():
             read = {other.modality for other in runs[name][0] if other}
             if damage in runs[name][0] or damage.modality not in read:
-                for level, key in ((0.0, None), (damage.level, damage)):
+                for level, key in ((perturbations[damage.name].neutral_level, None), (damage.level, damage)):
                     means = [float(np.mean([run.get(key, run[None]) for run in folds])) for folds in seeds.values()]
                     curves[damage.name, damage.modality][name][level] = means
     return curves
 
 
 @_picture
-def _plot(curves: Curves, label: str) -> Figure:
-    """Give a row of panels to each modality, all on one scale."""
-    rows: dict[str, list[str]] = defaultdict(list)
+def _plot(curves: Curves, perturbations: Perturbations, label: str) -> Figure:
+    """Draw a row of panels for each modality, and one for its sound, all on one scale."""
+    rows: dict[tuple[str, bool], list[str]] = defaultdict(list)
     for name, modality in list(curves)[:MAX_PANELS]:
-        rows[modality].append(name)
+        rows[modality, perturbations[name].of_sound].append(name)
     cells = list(dict.fromkeys(cell for lines in curves.values() for cell in lines))
     palette = [BLUE, ORANGE, *map(matplotlib.colors.to_hex, matplotlib.colormaps["tab10"](range(2, 10)))]
     columns = max(map(len, rows.values()))
     figure = Figure(figsize=(max(7, min(11, 3.3 * columns)), 0.3 + 2.3 * len(rows) + 0.25 * (len(cells) // 2)))
     grid, marks = figure.subplots(len(rows), columns, sharey=True, squeeze=False), {}
-    for panels, (modality, names) in zip(grid, rows.items(), strict=True):
+    for panels, ((modality, of_sound), names) in zip(grid, rows.items(), strict=True):
         panels[0].set_ylabel(label)
         for axes in panels[len(names) :]:
             axes.remove()
@@ -146,12 +150,16 @@ def _plot(curves: Curves, label: str) -> Figure:
                 levels, colour = sorted(line), palette[cells.index(cell)]
                 values = np.array([line[level] for level in levels])  # [levels, seeds]
                 mean = values.mean(1)
+                if of_sound:  # evenly spaced, since the level that changes nothing may lie far from the others
+                    neutral = perturbations[name].neutral_level
+                    axes.set_xticks(range(len(levels)), ["clean" if x == neutral else f"{x:g}" for x in levels])
+                    levels = list(range(len(levels)))
                 (marks[cell],) = axes.plot(levels, mean, ".-", color=colour)
                 if values.shape[1] > 1:
                     spread = values.std(1, ddof=1)
                     axes.fill_between(levels, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
             axes.set_title(f"{_short([modality])[0]}: {name}", fontsize=10)
-            axes.set_xlabel("level")
+            axes.set_xlabel(perturbations[name].unit)
     if len(cells) > 1:
         figure.legend(marks.values(), _short(list(marks), 50), loc="outside upper center", ncols=2, frameon=False)
     return figure

@@ -2,7 +2,8 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import attrs
@@ -12,7 +13,10 @@ from mmstyle.components import ContractError, blame_plugin, construct
 from mmstyle.contracts import Perturbation, PerturbationContext
 from mmstyle.data import Corpus
 from mmstyle.errors import UserError, suggest
+from mmstyle.extraction.extract import extract_again, sound_modalities
+from mmstyle.extraction.perturbed_sound import FixedChange
 from mmstyle.features.batches import OnDemand, Split
+from mmstyle.features.encode import encode
 from mmstyle.registry import loadable
 from mmstyle.runs.load import LoadedModel
 
@@ -36,10 +40,8 @@ class Damage:
             level = float(number)
         except ValueError:
             level = math.nan
-        if not (name and modality and 0 <= level <= MAX_LEVEL):
-            raise UserError(
-                f"--perturb {text:.80}: expected NAME:MODALITY:LEVEL, with a level from 0 to {MAX_LEVEL:,.0f}"
-            )
+        if not (name and modality and abs(level) <= MAX_LEVEL):
+            raise UserError(f"--perturb {text:.80}: expected NAME:MODALITY:LEVEL, such as background:audio:10")
         return cls(name, modality, level)
 
 
@@ -53,10 +55,13 @@ def streams(loaded: LoadedModel, split: Split) -> dict[str, PerturbationContext]
 
 def sweep(loaded: LoadedModel, split: Split) -> Iterator[Damage]:
     """Yield each registered perturbation at each of its `levels`, on each modality that it can damage."""
+    components, heard = loadable(loaded.recipe.catalog, Perturbation), _heard(loaded, split)
     for modality, context in streams(loaded, split).items():
-        for name, component in loadable(loaded.recipe.catalog, Perturbation).items():
+        for name, component in components.items():
+            if component.of_sound and modality not in heard:
+                continue
             try:
-                _build(loaded, name, context)
+                _build(loaded, name, attrs.evolve(context, form="sound") if component.of_sound else context)
             except UserError as error:
                 if isinstance(error.__cause__, ValueError):  # it is not for this stream
                     continue
@@ -65,18 +70,19 @@ def sweep(loaded: LoadedModel, split: Split) -> Iterator[Damage]:
 
 
 def perturbed(loaded: LoadedModel, split: Split, damages: Sequence[Damage]) -> Split:
-    """Apply the damages in their order. Frames are damaged only when a batch reads them."""
+    """Apply the damages in their order, those of sound first. Frames are damaged only when a batch reads them."""
     if damages and (refusal := loaded.family.refusals.get("perturb")):
         raise UserError(f"--perturb: {refusal}")
-    contexts, examples, clips = streams(loaded, split), split.examples, split.clips
-    # Words go first, since the frames that follow word pieces are laid out again for them.
+    contexts = streams(loaded, split)
+    of_sound = [damage for damage in damages if _component(loaded, damage, contexts).of_sound]
+    damages = [damage for damage in damages if damage not in of_sound]
+    changed = _with_changed_sound(loaded, split, of_sound)
+    examples, clips = changed.examples, changed.clips
+    # Words go next, since the frames that follow word pieces are laid out again for them.
     for turn, damage in sorted(enumerate(damages), key=lambda pair: pair[1].modality != TEXT):
-        if damage.modality not in contexts:
-            advice = suggest(damage.modality, contexts)
-            raise UserError(f'--perturb: the run reads no modality "{damage.modality}"; {advice}')
         context, rows = contexts[damage.modality], range(len(clips))
         repeats = sum((other.name, other.modality) == (damage.name, damage.modality) for other in damages[:turn])
-        apply = partial(_apply, loaded, _build(loaded, damage.name, context, damage.level), damage, repeats)
+        apply = partial(_apply, loaded, _build(loaded, damage.name, context), damage, repeats)
         if context.form == "frames":
             frames = OnDemand(partial(apply, clips.others[damage.modality]), rows)
             clips = attrs.evolve(clips, others=clips.others | {damage.modality: frames})
@@ -89,12 +95,48 @@ def perturbed(loaded: LoadedModel, split: Split, damages: Sequence[Damage]) -> S
     return Split(split.examples, clips)
 
 
-def _build(loaded: LoadedModel, name: str, context: PerturbationContext, level: float = 0) -> Perturbation:
-    registry = loaded.recipe.catalog[KIND]
+def _component(loaded: LoadedModel, damage: Damage, modalities: Collection[str]) -> type[Perturbation]:
+    """Return a damage's perturbation, after checking its name, its modality and its level."""
+    name, registry = damage.name, loaded.recipe.catalog[KIND]
     if name not in registry:
         raise UserError(f'--perturb: unknown perturbation "{name}"; {suggest(name, (e.name for e in registry))}')
-    if level > (highest := loaded.recipe.component(Perturbation, name).max_level):
-        raise UserError(f"--perturb {name}: its level goes from 0 to {highest:g}, and not to {level:g}")
+    if damage.modality not in modalities:
+        advice = suggest(damage.modality, modalities)
+        raise UserError(f'--perturb: the run reads no modality "{damage.modality}"; {advice}')
+    component = loaded.recipe.component(Perturbation, name)
+    low, high = component.min_level, min(component.max_level, MAX_LEVEL)
+    if not low <= damage.level <= high:
+        raise UserError(f"--perturb {name}: takes a level from {low:,g} to {high:,.7g}, and not {damage.level:g}")
+    return component
+
+
+def _heard(loaded: LoadedModel, split: Split) -> list[str]:
+    """Name the modalities of these clips that were extracted from sound which is still at hand."""
+    recorded = all(example.media for example in split.examples)
+    return [name for name in sound_modalities(loaded.recipe) if recorded and name in split.clips.others]
+
+
+def _with_changed_sound(loaded: LoadedModel, split: Split, damages: Sequence[Damage]) -> Split:
+    """Extract the clips again from their damaged sound. Their words stay as they were given or first heard."""
+    recipe, heard, steps = loaded.recipe, _heard(loaded, split), defaultdict(list)
+    for damage in damages:
+        if damage.modality not in heard:
+            advice = f'try "{heard[0]}"' if heard else "it needs a run on recordings, and the recordings"
+            raise UserError(
+                f'--perturb {damage.name}: changes sound, and "{damage.modality}" comes from none here; {advice}'
+            )
+        if damage.level != recipe.component(Perturbation, damage.name).neutral_level:
+            steps[damage.modality].append((damage.name, damage.level))
+    if not steps or loaded.text_alone:
+        return split
+    changes = {modality: FixedChange(recipe, own, modality) for modality, own in steps.items()}
+    with loaded.pinned():
+        corpus = extract_again(recipe, split.examples, changes, loaded.world.device, loaded.tools)
+    encoded = encode(recipe, loaded.features, corpus, range(len(split)), labelled=False)
+    return Split(encoded.examples, attrs.evolve(encoded.clips, labels=split.clips.labels))
+
+
+def _build(loaded: LoadedModel, name: str, context: PerturbationContext) -> Perturbation:
     return construct(loaded.recipe.selecting(KIND, name), Perturbation, context)
 
 

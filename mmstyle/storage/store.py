@@ -62,12 +62,15 @@ class Store:
         self._shards: dict[Path, np.ndarray] = {}  # mapped only once a clip of theirs is asked for
         self._known: set[Path] = set()
         self._pending: dict[str, tuple[np.ndarray, Any]] = {}
+        self._held: dict[str, StoredFrames] = {}
         self.refresh()
 
     def __contains__(self, key: str) -> bool:
-        return key in self._entries or key in self._pending
+        return key in self._entries or key in self._pending or key in self._held
 
     def __getitem__(self, key: str) -> StoredFrames:
+        if key in self._held:
+            return self._held[key]
         if key in self._pending:
             self.flush()
         shard, entry = self._entries[key]
@@ -82,6 +85,8 @@ class Store:
 
     def details(self, key: str) -> Any:
         """Return what was put beside a clip's frames, without opening their shard."""
+        if key in self._held:
+            return self._held[key].details
         return self._pending[key][1] if key in self._pending else self._entries[key][1]["details"]
 
     def put(self, key: str, frames: np.ndarray, details: Any = None) -> None:
@@ -89,6 +94,14 @@ class Store:
         self._pending[key] = np.ascontiguousarray(frames, np.float32), details
         if sum(frames.nbytes for frames, _ in self._pending.values()) >= SHARD_BYTES:
             self.flush()
+
+    def hold(self, key: str, frames: np.ndarray, details: Any = None) -> None:
+        """Add a clip's frames as `put` does, but only in memory, for as long as this object lives."""
+        self._held[key] = np.array(frames, np.float32).view(StoredFrames)
+        self._held[key].details = details
+
+    def holds(self, key: str) -> bool:
+        return key in self._held
 
     def flush(self) -> None:
         """Write the clips that were put since the last flush as one shard."""

@@ -34,15 +34,23 @@ def epoch_batches(lengths: np.ndarray, train: TrainConfig, epoch: int) -> list[l
     return [batches[i] for i in rng.permutation(len(batches))]
 
 
-def epoch_loader(lengths: np.ndarray, train: TrainConfig, epoch: int, collate: Callable[[list[int]], Any]) -> Any:
+def versions_of_epoch(split: Split, train: TrainConfig, epoch: int) -> np.ndarray:
+    """Pick a row for each clip: its own, or an augmented copy's. A clip goes through its versions in turn."""
+    first = np.random.default_rng(train.seed).integers(split.versions, size=split.originals)
+    return np.arange(split.originals) + split.originals * ((first + epoch) % split.versions)
+
+
+def epoch_loader(split: Split, train: TrainConfig, epoch: int, collate: Callable[[list[int]], Any]) -> Any:
+    rows = versions_of_epoch(split, train, epoch)
+    batches = [rows[batch].tolist() for batch in epoch_batches(split.lengths[rows], train, epoch)]
     # Resuming is exact only because the order follows from (seed, epoch) alone, and because the loader
     # has a generator of its own and so draws nothing from the one that dropout uses.
     with warnings.catch_warnings():
         # torchdata 0.11 calls a function that torch has since deprecated. Users can do nothing about that.
         warnings.filterwarnings("ignore", message="'set_vital' is deprecated", module="torchdata")
         return StatefulDataLoader(
-            range(len(lengths)),
-            batch_sampler=epoch_batches(lengths, train, epoch),
+            range(len(split)),
+            batch_sampler=batches,
             collate_fn=collate,
             generator=torch.Generator().manual_seed(train.seed),
         )

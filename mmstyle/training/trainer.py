@@ -27,9 +27,8 @@ from mmstyle.records.run import (
 )
 from mmstyle.training.average import Average
 from mmstyle.training.display import Display
-from mmstyle.training.evaluation import measure
 from mmstyle.training.graphs import Graphed
-from mmstyle.training.loader import epoch_loader, make_step, step_to
+from mmstyle.training.loader import batch_to, epoch_batches, epoch_loader, make_step, step_to
 from mmstyle.training.signals import StopRequest
 from mmstyle.training.update import Update, adamw, schedule
 from mmstyle.training.weights import own_weights, restore, snapshot
@@ -91,21 +90,20 @@ class Trainer:
 
     def fit(self, validate: Callable[[], dict[str, float]], folder: RunFolder, bar: bool, resume_command: str) -> None:
         """Train on from the folder's checkpoint, if any, and leave the model with its best weights."""
-        train, clips = self.train, self.split.clips
+        train = self.train
         self.folder, self.resume_command = folder, resume_command
-        self.steps = min(train.epochs * math.ceil(len(clips) / train.batch_size), train.max_steps or 10**18)
+        self.steps = min(train.epochs * math.ceil(self.split.originals / train.batch_size), train.max_steps or 10**18)
+        self._measure()  # before a checkpoint is restored too, since that holds only the weights
         if folder.checkpoint.exists():
             with reading(folder.checkpoint, "a checkpoint"):
                 self._restore()
-        else:
-            measure(self.model, clips, train, self.world)
         board = folder.path / "tensorboard" if train.tensorboard and self.world.leads else None
         display = Display(self.steps, self.task.monitor, bar and self.world.leads, board)
         with StopRequest() as self.request, display, pinning(self.kernels):
             while not self._done():
                 self._train_epoch(display)
                 with self.average.applied():
-                    measure(self.model, clips, train, self.world)
+                    self._measure()
                     self._validate(validate)
                 self._save()
                 display.epoch(self.history[-1], best=self.best_epoch == len(self.history))
@@ -113,6 +111,14 @@ class Trainer:
                 if self.on_epoch:
                     self.on_epoch(self.history)
         restore(self.model, self.best_weights, folder.checkpoint)
+
+    @torch.no_grad()
+    def _measure(self) -> None:
+        """Show the training data to a model that keeps statistics of it. Each rank sees all, and so gets the same."""
+        if show := self.model.measure:
+            self.model.eval()
+            batches = epoch_batches(self.split.lengths, self.train, epoch=0)
+            show(batch_to(self.split.training_batch(rows), self.world.device) for rows in batches)
 
     def _done(self) -> bool:
         if self.epoch.steps:  # resumed inside an epoch
@@ -125,7 +131,7 @@ class Trainer:
     def _train_epoch(self, display: Display) -> None:
         train, world, epoch, number = self.train, self.world, self.epoch, len(self.history) + 1
         collate = partial(make_step, split=self.split, train=train, world=world)
-        loader = epoch_loader(self.split.clips.lengths(), train, number, collate)
+        loader = epoch_loader(self.split, train, number, collate)
         if epoch.loader:
             loader.load_state_dict(epoch.loader)
         self.model.train()

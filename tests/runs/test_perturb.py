@@ -117,10 +117,10 @@ def test_a_pretrained_model_reads_the_words_that_are_left(tiny_bert):
     [
         ("noise:audio", "expected NAME:MODALITY:LEVEL"),
         ("noise:audio:nan", "expected NAME:MODALITY:LEVEL"),
-        ("noise:audio:-1", "with a level from 0"),
+        ("noise:audio:-1", "a level from 0"),
         ("nois:audio:1", 'did you mean "noise"'),
         ("noise:audi:1", 'did you mean "audio"'),
-        ("drop_frames:audio:30", "from 0 to 1, and not to 30"),
+        ("drop_frames:audio:30", "from 0 to 1, and not 30"),
         ("noise:text:1", "try drop_words"),
         ("drop_words:audio:1", "try drop_frames"),
     ],

@@ -41,10 +41,11 @@ class Speech(Extractor):
         if config.block > len(model.encoder.layers):
             raise ValueError(f'block is {config.block}, but "{config.name}" has {len(model.encoder.layers)}')
         del model.encoder.layers[config.block :]
-        with hub.loading(config.name, _KEY) as transformers:
-            self.inputs = transformers.AutoFeatureExtractor.from_pretrained(config.name, trust_remote_code=False)
+        self.inputs = hub.load_preprocessor(config.name, _KEY)
         self.config, self.device, self.width = config, context.device, model.config.hidden_size
-        self.fingerprint = hub.fingerprint(model.encoder) + hub.fingerprint(model.feature_extractor)
+        self.fingerprint = hub.fingerprint(model.encoder) + hub.fingerprint(
+            model.feature_extractor, model.feature_projection, self.inputs.do_normalize
+        )
         self.model = model.to(context.device)
         # Some models put a norm after their last block, so the states are read from the block itself.
         self.model.encoder.layers[-1].register_forward_hook(self._keep)

@@ -3,7 +3,7 @@
 Radford et al. 2022, "Robust Speech Recognition via Large-Scale Weak Supervision", https://arxiv.org/abs/2212.04356
 
 Whisper pads every clip to 30 seconds. Its states need no padding, so here a clip takes only the positions that it
-fills, and the blocks after the chosen one are never run.
+fills, and the blocks after the last chosen one are never run.
 """
 
 from collections.abc import Sequence
@@ -19,15 +19,25 @@ from torch import Tensor
 from mmstyle import hub
 from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media, cut_at_pauses
-from mmstyle.recipe import option
+from mmstyle.recipe import alternative_option, new_option, option
 from mmstyle_plugins.extractors._voice import RATE, averaged, joined, voice
 
 _KEY = "extractor.whisper.name"
 _STEP = 0.02  # seconds from one state to the next
 
 
+def _block_numbers(_: object, __: object, blocks: tuple[int, ...]) -> None:
+    if min(blocks, default=1) < 1 or len(set(blocks)) < len(blocks):
+        raise ValueError("must be different numbers from 1 up")
+
+
+def _not_negative(_: object, __: object, decibels: float) -> None:
+    if decibels < 0:
+        raise ValueError("cannot be negative")
+
+
 class Whisper(Extractor):
-    """The states of one block of Whisper's encoder, run without padding."""
+    """The states of one or several blocks of Whisper's encoder, run without padding."""
 
     takes = "sound"
     recipe = "stt_recordings"
@@ -37,20 +47,27 @@ class Whisper(Extractor):
         # a Whisper model's hub name or folder
         name: str = attrs.field(default="openai/whisper-base", converter=hub.folder_or_name)
         block: int = option(3, 1, 100)  # the block whose states are taken. Middle ones carry the most emotion
+        # several blocks, whose states are put side by side, in place of `block`; []: all of them
+        blocks: tuple[int, ...] | None = alternative_option("block", _block_numbers)
         rate: float = option(10.0, 0.01, 50)  # frames a second; each is the mean of its states
         trim: float = option(35.0, 0, 200)  # drop the ends of a clip that are this many dB under its peak; 0: keep them
+        # also drop the ends that are not this many dB over the clip's noise floor; 0: keep them
+        above_noise: float = new_option(4.0, formerly=0.0, check=_not_negative)
         level: bool = False  # make all clips equally loud, if they were recorded at different gains
 
     def __init__(self, config: Config, context: MediaContext) -> None:
         model = hub.load_model(config.name, _KEY, optional=("decoder.",))
         if model.config.model_type != "whisper":
             raise ValueError(f'"{config.name}" is a {model.config.model_type} model; try the extractor "speech"')
-        if config.block > len(model.encoder.layers):
-            raise ValueError(f'block is {config.block}, but "{config.name}" has {len(model.encoder.layers)}')
-        del model.encoder.layers[config.block :]
+        depth = len(model.encoder.layers)
+        self.blocks = [config.block] if config.blocks is None else sorted(config.blocks or range(1, depth + 1))
+        if self.blocks[-1] > depth:
+            asked = f"block is {config.block}" if config.blocks is None else f"blocks goes up to {self.blocks[-1]}"
+            raise ValueError(f'{asked}, but "{config.name}" has {depth}')
+        del model.encoder.layers[self.blocks[-1] :]
         with hub.loading(config.name, _KEY) as transformers:
             self.spectrogram = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
-        self.config, self.device, self.width = config, context.device, model.config.d_model
+        self.config, self.device, self.width = config, context.device, len(self.blocks) * model.config.d_model
         self.fingerprint = hub.fingerprint(model.encoder)
         self.longest = model.config.max_source_positions * _STEP
         self.encoder = model.encoder.to(context.device)
@@ -61,7 +78,7 @@ class Whisper(Extractor):
     def extract_batch(self, clips: Sequence[Media]) -> list[tuple[np.ndarray, np.ndarray]]:
         owners, starts, waves = [], [], []
         for number, media in enumerate(clips):
-            start, wave = voice(media, self.config.trim, self.config.level)
+            start, wave = voice(media, self.config.trim, self.config.level, self.config.above_noise)
             for offset, piece in cut_at_pauses(wave, RATE, self.longest):
                 owners.append(number)
                 starts.append(start + offset)
@@ -73,13 +90,16 @@ class Whisper(Extractor):
 
     @torch.inference_mode()
     def states(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Give each wave's [T, D] states. The clips lie end to end in one matrix, so that no padding is computed."""
+        """Return each wave's [T, blocks · D] states. The clips lie end to end, so that no padding is computed."""
         embedded = [self._embedded(wave) for wave in waves]
         x, lengths = torch.cat(embedded), [len(clip) for clip in embedded]  # [sum of T, D]
-        for block in self.encoder.layers:
+        kept = []
+        for number, block in enumerate(self.encoder.layers, 1):
             x = x + _attention(block.self_attn, block.self_attn_layer_norm(x), lengths)
             x = x + block.fc2(block.activation_fn(block.fc1(block.final_layer_norm(x))))
-        return [states.numpy() for states in x.cpu().split(lengths)]
+            if number in self.blocks:
+                kept.append(x)
+        return [states.numpy() for states in torch.cat(kept, 1).cpu().split(lengths)]
 
     def _embedded(self, wave: np.ndarray) -> Tensor:
         bands = self.spectrogram(wave, sampling_rate=RATE, padding="longest", return_tensors="pt").input_features

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmstyle.contracts import Batch, Model, ModelContext, Output, Stream
+from mmstyle.contracts import Batch, Model, ModelContext, Output
+from mmstyle.nn import masked_moments
 
 
 class Summary(NamedTuple):
@@ -29,7 +30,7 @@ class Linear(Model, nn.Module):
     """
 
     recipe = baseline_recipe = "linear"
-    reads_modalities = True
+    reads_modalities = reads_moments = True
     group_names = ("head",)
     mean: Tensor
     scale: Tensor
@@ -70,8 +71,10 @@ class Linear(Model, nn.Module):
 
     def _dense(self, batch: Batch) -> Tensor:
         """Return the mean of any word vectors, and each modality's mean and standard deviation: [B, D]."""
-        text = _moments(batch.text)[0] if self.words is None else batch.text.mask[:, :0].to(self.bias.dtype)
-        return torch.cat([text, *(block for name in self.modalities for block in _moments(batch.others[name]))], 1)
+        text = masked_moments(batch.text)[0] if self.words is None else batch.text.mask[:, :0].to(self.bias.dtype)
+        return torch.cat(
+            [text, *(block for name in self.modalities for block in masked_moments(batch.others[name]))], 1
+        )
 
     def measure(self, batches: Iterable[Batch]) -> None:
         """Sum up the training clips, once, and standardise the dense features by them."""
@@ -103,10 +106,3 @@ class Linear(Model, nn.Module):
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         return {"head": list(self.parameters())}
-
-
-def _moments(stream: Stream) -> tuple[Tensor, Tensor]:
-    """Return the [B, D] mean and standard deviation over each clip's real steps."""
-    weights = (stream.mask / stream.mask.sum(1, keepdim=True).clamp(min=1))[..., None]
-    mean = (weights * stream.values).sum(1)
-    return mean, (weights * (stream.values - mean[:, None]).square()).sum(1).sqrt()

@@ -6,6 +6,7 @@ https://arxiv.org/abs/2102.04830
 https://github.com/thuiar/Self-MM
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 import attrs
@@ -13,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from mmstyle.contracts import Batch, Model, ModelContext, Output
-from mmstyle.nn import Dropout, Recurrent, grouped_parameters, join, last_step, masked_mean
-from mmstyle.recipe import option
+from mmstyle.nn import Dropout, LinearPath, Recurrent, grouped_parameters, join, last_step, masked_mean
+from mmstyle.recipe import new_option, option
 
 
 class SelfMM(Model, nn.Module):
@@ -35,6 +36,8 @@ class SelfMM(Model, nn.Module):
         unimodal_dim: int = option(32, 1, 8192)  # the width of each unimodal head
         dropout: float = option(0.1, 0, 0.99)  # the dropout rate on each head's input
         max_steps: int = option(512, 1, 100_000)  # longer clips are averaged down to this many steps
+        # whether ridge regression on the other modalities answers for the clips that are "wordless"
+        linear_path: Literal["wordless", "never"] = new_option("wordless", formerly="never")
 
     def __init__(self, config: Config, context: ModelContext) -> None:
         super().__init__()
@@ -49,6 +52,12 @@ class SelfMM(Model, nn.Module):
         widths = [self.backbone.dim] + [config.modality_dim] * len(self.lstms)
         self.multimodal = _Head(sum(widths), config.fused_dim, config.dropout)
         self.unimodal = nn.ModuleList(_Head(width, config.unimodal_dim, config.dropout) for width in widths)
+        wanted = config.linear_path == "wordless" and data.has_text and data.modalities
+        self.linear = LinearPath(data, context.outputs, context.loss) if wanted else None
+
+    def measure(self, batches: Iterable[Batch]) -> None:
+        if self.linear:
+            self.linear.fit(batches)
 
     def forward(self, batch: Batch) -> Output:
         vectors = [self._text(batch)]
@@ -57,6 +66,9 @@ class SelfMM(Model, nn.Module):
             vectors.append(linear(last_step(lstm(x), mask)))
         fused, prediction = self.multimodal(torch.cat(vectors, dim=-1))
         if not self.training:
+            if self.linear:
+                has_words = batch.text.mask.sum(1, keepdim=True) > self.linear.data.empty_steps
+                prediction = torch.where(has_words, prediction, self.linear(batch))
             return Output(prediction)
         features, predictions = zip(*(head(x) for head, x in zip(self.unimodal, vectors, strict=True)), strict=True)
         extras = {

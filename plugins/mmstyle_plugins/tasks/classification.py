@@ -12,6 +12,7 @@ from torch import Tensor
 
 from mmstyle.contracts import DataSpec, Task
 from mmstyle.recipe import new_option, option
+from mmstyle_plugins.tasks._calibration import calibration_error, inverse_temperature, softmax
 from mmstyle_plugins.tasks._counting import balanced_scores, class_counts, decision_metrics, f1
 from mmstyle_plugins.tasks._parts import Constant, cells, ones_in_each_row, quoted
 
@@ -24,21 +25,26 @@ class Classification(Task):
     label_kind = "class"
     default = True
     monitor, higher_is_better = "accuracy", True
-    minimized = ()
+    minimized = ("ece",)
+    soft_labels = True
     meanings: ClassVar = {
         "accuracy": "the share of clips that are given the right class",
         "balanced_accuracy": "UAR, the mean over the classes of the share of their clips that are right",
         "f1": "the mean of the classes' F1, weighted by their sizes",
         "macro_f1": "the plain mean of the classes' F1",
         "f1_*": "one class's F1, the harmonic mean of its precision and recall",
+        "uar": "unweighted average recall, which is the balanced accuracy",
+        "confidence": "the mean probability of the class that is given",
         "ece": "expected calibration error, the mean gap between confidence and accuracy",
     }
 
     @attrs.frozen
     class Config:
         label_smoothing: float = option(0.0, 0, 1)  # the share of the target that is spread over all classes
-        balance: bool = False  # whether to weigh classes by their rarity, and pick the epoch on balanced accuracy
+        balance: bool = False  # whether to weigh classes by their rarity, and pick the epoch on UAR
         per_class: bool = new_option(True, formerly=False)  # whether to give each class's F1, and their mean
+        # whether to scale the logits on validation, so that a probability of 0.8 is right 8 times in 10
+        calibrate: bool = new_option(True, formerly=False)
 
     @staticmethod
     def claims(labels: Sequence[Any]) -> str | None:
@@ -57,14 +63,25 @@ class Classification(Task):
         self.weights = Constant(1 / np.where(self.shares > 0, self.shares * np.count_nonzero(self.shares), 1))
         if config.balance:
             self.monitor = "balanced_accuracy"
+        self.calibrate = self._temperature if config.calibrate else None
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         loss = F.cross_entropy(outputs, labels, reduction="none", label_smoothing=self.config.label_smoothing)
-        return loss * self.weights.beside(loss)[labels] if self.config.balance else loss
+        if not self.config.balance:
+            return loss
+        weights = self.weights.beside(loss)
+        return loss * (weights[labels] if labels.ndim == 1 else labels @ weights)
+
+    def _temperature(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scale all logits by one factor, which leaves every decision as it is."""
+        return np.full(self.outputs, inverse_temperature(outputs, labels)), np.zeros(self.outputs)
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         decided = outputs.argmax(1)
         metrics = decision_metrics(labels, decided, self.outputs)
+        confidence = softmax(outputs).max(1)
+        metrics["uar"] = metrics["balanced_accuracy"]
+        metrics |= {"confidence": float(confidence.mean()), "ece": calibration_error(confidence, decided == labels)}
         if self.config.per_class:
             hits, support, predicted = class_counts(labels, decided, self.outputs)
             each = f1(hits, support, predicted)
@@ -74,7 +91,7 @@ class Classification(Task):
         return metrics
 
     def scores(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        if self.monitor == "balanced_accuracy":
+        if self.monitor in ("balanced_accuracy", "uar"):
             return balanced_scores(labels, outputs.argmax(1), self.outputs)
         return (outputs.argmax(1) == labels).astype(np.float64)
 
@@ -96,4 +113,4 @@ class Classification(Task):
         return {"prediction": [self.names[k] for k in outputs.argmax(1)], **per_class}
 
     def baseline(self, labels: np.ndarray) -> np.ndarray:
-        return np.bincount(labels, minlength=self.outputs).astype(np.float32)
+        return np.log(np.bincount(labels, minlength=self.outputs) + 1e-3).astype(np.float32)

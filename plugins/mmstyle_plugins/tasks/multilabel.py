@@ -95,7 +95,11 @@ class Multilabel(Task):
         each = _two_way(*counts, len(labels))
         means = {metric: each[metric].mean() for metric in ("accuracy", "balanced_accuracy")}
         if self.config.per_class:
-            means |= {"macro_f1": each["positive_f1"].mean(), "micro_f1": f1(*np.sum(counts, axis=1))}
+            met = counts[1] + counts[2] > 0  # F1 is undefined for a label that neither occurs nor is predicted
+            means |= {
+                "macro_f1": each["positive_f1"][met].mean() if met.any() else 0.0,
+                "micro_f1": f1(*np.sum(counts, axis=1)),
+            }
         else:
             del each["positive_f1"]
         means["f1"] = each["f1"].mean()
