@@ -19,7 +19,7 @@ from helpers import flags, interrupted, read_csv, spawn
 from helpers.media import chord, cut, grey, write_media
 from mmstyle import UserError
 from mmstyle.data import Example, Media
-from mmstyle.extraction import survey, work
+from mmstyle.media import survey, work
 from mmstyle.testing import synthetic_recordings
 from mmstyle_plugins.extractors.logmel import LogMel
 
