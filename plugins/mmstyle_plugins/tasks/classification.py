@@ -26,6 +26,7 @@ class Classification(Task):
     default = True
     monitor, higher_is_better = "accuracy", True
     minimized = ("ece",)
+    headline = ("accuracy", "balanced_accuracy", "f1", "macro_f1", "ece")
     soft_labels = True
     meanings: ClassVar = {
         "accuracy": "the share of clips that are given the right class",
