@@ -9,17 +9,22 @@ import hashlib
 import json
 import math
 import sys
+import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import attrs
 import numpy as np
 
-from mmstyle._files import cache_root, make_folder, reading, replacing, write
+from mmstyle._files import cache_at, cache_root, make_folder, reading, replacing, write
 
 SHARD_BYTES = 64 << 20  # a writer holds up to this much in memory
+
+_temporary = ContextVar("temporary", default=False)
 
 
 @attrs.frozen
@@ -58,6 +63,7 @@ class Store:
 
     def __init__(self, name: str) -> None:
         self.folder = cache_root() / "frames" / name
+        self._temporary = _temporary.get()
         self._entries: dict[str, tuple[Path, dict[str, Any]]] = {}  # each key's shard, and its line of that index
         self._shards: dict[Path, np.ndarray] = {}  # mapped only once a clip of theirs is asked for
         self._known: set[Path] = set()
@@ -75,9 +81,8 @@ class Store:
             self.flush()
         shard, entry = self._entries[key]
         if shard not in self._shards:
-            _allow_open_file()
             with reading(shard, "a part of the cache"):
-                self._shards[shard] = np.load(shard, mmap_mode="r")
+                self._shards[shard] = _read(shard) if self._temporary else _mapped(shard)
         (steps, width), start = entry["shape"], entry["offset"]
         frames = self._shards[shard][start : start + steps * width].reshape(steps, width).view(StoredFrames)
         frames.summary, frames.details = Summary(**entry["summary"]), entry["details"]
@@ -141,6 +146,29 @@ class Store:
             for key, entry in entries.items():
                 self._entries.setdefault(key, (shard, entry))
         self._known.add(index)
+
+
+@contextmanager
+def temporary_cache() -> Iterator[None]:
+    """Use a cache of its own for the block, in this thread, and delete it afterwards. For a few clips at a time.
+
+    Its frames are read into memory, since Windows cannot delete a file that is mapped.
+    """
+    token = _temporary.set(True)
+    try:
+        with tempfile.TemporaryDirectory(prefix="mmstyle-") as folder, cache_at(Path(folder)):
+            yield
+    finally:
+        _temporary.reset(token)
+
+
+def _read(shard: Path) -> np.ndarray:
+    return np.frombuffer(np.load(shard).tobytes(), np.float32)  # read-only, as a mapping is
+
+
+def _mapped(shard: Path) -> np.ndarray:
+    _allow_open_file()
+    return np.load(shard, mmap_mode="r")
 
 
 def _allow_open_file() -> None:
