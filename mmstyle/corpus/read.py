@@ -9,6 +9,7 @@ from mmstyle._files import data_root, reading
 from mmstyle.components import blame_plugin, construct
 from mmstyle.corpus.classes import check_names, class_names, new_names, renamed, selected
 from mmstyle.corpus.clips import Corpus, Example
+from mmstyle.corpus.dialogue import with_earlier_turns
 from mmstyle.corpus.layouts import files_to_read, pick_reader
 from mmstyle.corpus.raters import decided, merged, with_written_ties
 from mmstyle.corpus.reader import Reader
@@ -145,6 +146,8 @@ def _read_path(recipe: Recipe, path: Path | None, own: bool, insist: bool, every
             parts[file.path] = _read(recipe, file)
     with reading(path, "a file for each split"):
         corpus = parts[path] if path in parts else joined(parts, recipe.split.names)
+    if turns := recipe.data.context.turns:  # now, so that a turn which is left out later still gives context
+        corpus = corpus.with_values("earlier", [e.earlier for e in with_earlier_turns(corpus.examples, turns)])
     if not every_row:
         with reading(path, f'the "{name}" layout'):
             corpus = with_split_names(corpus, recipe.split.names)
