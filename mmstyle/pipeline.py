@@ -18,9 +18,10 @@ from mmstyle.errors import prefix_errors
 from mmstyle.extraction.augmentation import augment
 from mmstyle.extraction.extract import Extraction, extract, with_suggested_extraction
 from mmstyle.extraction.tools import LoadedTools
-from mmstyle.families.base import Family, Scorer
+from mmstyle.families.base import Family, Scorer, own_tokenizer
 from mmstyle.families.select import select
 from mmstyle.features.batches import Split
+from mmstyle.features.context import with_context
 from mmstyle.features.encode import encode, fit_features
 from mmstyle.features.fitted import Features
 from mmstyle.features.labels import require_range
@@ -86,6 +87,8 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
         tools: LoadedTools = {}
         extraction = extract(recipe, selection.corpus, world.device, loaded=tools)  # after select's quick refusals
         corpus, rows = extraction.corpus, extraction.rows(selection.rows)
+        if recipe.data.context.turns:
+            corpus = with_context(recipe.data, corpus, own_tokenizer(recipe), training=True)
         features, splits = _encode(recipe, family, corpus, rows)
         augmented = augment(recipe, features, splits["train"], splits["valid"], world.device, tools)
         features = augmented.features

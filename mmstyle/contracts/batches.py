@@ -65,3 +65,4 @@ class DataSpec:
     label_std: tuple[float, ...] = attrs.field(default=(), converter=tuple)
     label_span: tuple[float, ...] = attrs.field(default=(), converter=tuple)  # the data's lowest and highest number
     empty_steps: int = 0  # the text steps of a clip without words, such as [CLS] and [SEP]
+    separator: int | None = None  # two of this id end the earlier turns, where they stand before a clip's words

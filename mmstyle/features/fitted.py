@@ -65,7 +65,7 @@ class Features:
         spec = with_label_statistics(spec, corpus, rows)
         columns = {name: corpus.columns[name] for name in scalers if name in corpus.columns}
         features = cls(spec, text, scalers, columns, by_word, data.by_speaker)
-        clips = features.encode(corpus, rows, data.vectors)
+        clips = attrs.evolve(features, text=attrs.evolve(text, training=True)).encode(corpus, rows, data.vectors)
         lengths = clips.lengths().tolist()
         aligned = all(
             len(frames) in (0, steps)
@@ -75,6 +75,8 @@ class Features:
         spec = attrs.evolve(spec, aligned=aligned, longest=max(lengths), has_text=text.reads_text)
         if text.tokenizer:
             spec = attrs.evolve(spec, empty_steps=len(text.tokenizer([[]])[0][0]))
+        if data.context.turns and data.context.use == "text":
+            spec = attrs.evolve(spec, separator=text.separator)
         return attrs.evolve(features, spec=spec), clips
 
     def encode(self, corpus: Corpus, rows: Sequence[int], vectors: Path | None, text_alone: bool = False) -> Clips:

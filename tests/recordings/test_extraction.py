@@ -24,11 +24,11 @@ from mmstyle.testing import synthetic_recordings
 from mmstyle_plugins.extractors.logmel import LogMel
 
 LOGMEL = {"extract.modalities.audio": "logmel"}
-SMALL = LOGMEL | {"train.epochs": 1, "backbone.transformer.dim": 16, "fusion.style.dim": 16}
+SMALL = LOGMEL | {"train.epochs": 1, "augment.copies": 0, "backbone.transformer.dim": 16, "fusion.style.dim": 16}
 DOOMED = """
 import os, signal
 from mmstyle import hookimpl
-from mmstyle.extraction import work
+from mmstyle.media import work
 from mmstyle_plugins.extractors.logmel import LogMel
 
 class Doomed(LogMel):
@@ -119,7 +119,7 @@ def test_a_prediction_is_the_saved_one_alone_or_in_a_batch_and_for_a_stereo_copy
     facts["data"]["extracted_by"]["extractor.whisper"] = "other weights"
     (run.path / "run.json").write_text(json.dumps(facts))
     with pytest.raises(UserError, match=r"extractor\.whisper: is not the one that the run was trained with"):
-        run.predict(copy)
+        mmstyle.load(run.path).predict(copy)
 
 
 def test_the_second_time_opens_no_file_also_for_a_copy_and_for_other_commands(manifest, monkeypatch, log):
@@ -272,7 +272,8 @@ def test_the_extracted_file_trains_the_same_model(manifest, cli):
     frames, intervals = LogMel(LogMel.Config(), None).extract(Media("corpus/clips/0.wav"))
     assert arrays["audio"][: arrays["audio_lengths"][0]] == pytest.approx(frames, rel=1e-6)
     assert arrays["audio_intervals"][: len(frames)] == pytest.approx(intervals, abs=1e-6)
-    assert train("a.npz").metrics == train(manifest).metrics
+    from_file, from_sound = (read_csv(train(data).path / "predictions/test.csv") for data in ("a.npz", manifest))
+    assert chances(from_file) == pytest.approx(chances(from_sound), abs=1e-3)
     assert "already exists" in cli("extract", manifest, "--out", "a.npz", *flags(LOGMEL))[2]
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mmstyle.contracts import Batch, Fusion, FusionContext, Model, ModelContext, Output, Stream, Tap, trait
-from mmstyle.nn import Dropout, LinearPath, Recurrent, grouped_parameters, last_step, masked_mean
+from mmstyle.nn import Dropout, LinearPath, Recurrent, grouped_parameters, last_step, masked_mean, without_context
 from mmstyle.recipe import new_option, option
 from mmstyle_plugins.models._frozen import FrozenStates
 
@@ -40,6 +40,9 @@ class Predictor(Model, nn.Module):
         self.backbone = context.backbone()
         dim = self.backbone.dim
         self.pool = config.pool if context.reads_pooled else None
+        if self.pool == "first" and self.backbone.decoder:  # its first step has seen no other
+            self.pool = "last"
+        self.separator = context.data.separator
         self.gru = Recurrent(dim, config.gru_dim, cell=nn.GRU) if self.pool == "gru" else nn.Identity()
         pooled_dim = {None: 0, "gru": config.gru_dim}.get(self.pool, dim)
         self.fusion = context.fusion(FusionContext(context.data, self.backbone.embed_dim, dim, pooled_dim))
@@ -69,7 +72,8 @@ class Predictor(Model, nn.Module):
         else:
             before = self.fusion.before(Stream(self.backbone.embed(batch.text), mask), batch.others)
             states = self.backbone(before.values, before.style, mask)  # [B, T, dim]
-        pooled = _POOLS[self.pool](self.gru(states), mask)
+        own = without_context(batch.text, self.separator) if self.pool == "mean" else mask
+        pooled = _POOLS[self.pool](self.gru(states), own)
         after = self.fusion.after(pooled, Stream(states, mask), batch.others)
         values = self.head(after.values)
         if self.linear:

@@ -81,9 +81,9 @@ class SelfMM(Model, nn.Module):
     def _text(self, batch: Batch) -> Tensor:
         mask = batch.text.mask
         states = self.backbone(self.backbone.embed(batch.text), None, mask)
-        if self.config.pool == "first":
+        if self.config.pool == "first" and not self.backbone.decoder:  # a decoder's first step has seen no other
             return states[:, 0] * mask[:, :1]
-        return (last_step if self.config.pool == "last" else masked_mean)(states, mask)
+        return (masked_mean if self.config.pool == "mean" else last_step)(states, mask)
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         return grouped_parameters(self, {"fusion": [self.lstms, self.maps], "backbone": [self.backbone]})
