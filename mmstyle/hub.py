@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 import attrs
 import torch
 
+from mmstyle import upgrade
 from mmstyle.errors import UserError
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "load_tokenizer",
     "load_weights",
     "loading",
+    "text_model_fingerprint",
 ]
 
 T = TypeVar("T")
@@ -280,6 +282,19 @@ def fingerprint(model: torch.nn.Module, *others: object) -> str:
         in_a_row = _sha256(model.state_dict().values())
         return in_a_row if in_a_row in pins.fingerprints else digest
     return digest
+
+
+def text_model_fingerprint(model: Any) -> str:
+    """Hash a transformers model of text, with the settings that change its output and do not show in its weights.
+
+    Args:
+        model: the part that reads text, as it was loaded.
+    """
+    if digest := upgrade.encoder_fingerprint(model.config, model.state_dict()):
+        return digest
+    keys = "num_attention_heads layer_norm_eps rms_norm_eps layer_norm_epsilon hidden_act sliding_window"
+    theta = (getattr(model.config, "rope_parameters", None) or {}).get("rope_theta")
+    return fingerprint(model, theta, *(getattr(model.config, key, None) for key in keys.split()))
 
 
 def _sha256(tensors: Iterable[torch.Tensor]) -> str:
