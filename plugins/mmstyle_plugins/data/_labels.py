@@ -3,14 +3,16 @@
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 from loguru import logger
 
-from mmstyle.data import Example
+from mmstyle.data import Example, speaker_key
+
+Key = TypeVar("Key")  # of a row, which a message shows
 
 EMOTIONS = ("happy", "sad", "anger", "surprise", "disgust", "fear")  # MOSEI's, in the order of its columns
 
@@ -65,47 +67,62 @@ def number_in(cell: str) -> float | None:
     return float(cell.replace(",", ".").replace("−", "-")) if _NUMBER.fullmatch(cell) else None
 
 
-def column_labels(cells: Mapping[int, str]) -> tuple[dict[int, Any], list[str]]:
-    """Parse one column's labels by line, as all numbers or all classes. "Happy" and "happy" are one class."""
-    cells = {line: cell for line, cell in cells.items() if cell.lower() not in _MISSING}
-    numbers = {line: cell for line, cell in cells.items() if _NUMBER.fullmatch(cell)}
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def column_labels(cells: Mapping[Key, str]) -> tuple[dict[Key, Any], list[str]]:
+    """Parse one column's labels by row, as all numbers or all classes. "Happy" and "happy" are one class."""
+    cells = {place: cell for place, cell in cells.items() if not is_missing(cell)}
+    numbers = {place: cell for place, cell in cells.items() if _NUMBER.fullmatch(cell)}
     if len(numbers) == len(cells):
         require_plain_numbers(cells)
-        return {line: number_in(cell) for line, cell in cells.items()}, []
+        return {place: number_in(cell) for place, cell in cells.items()}, []
     if numbers:
-        words = {line: cell for line, cell in cells.items() if line not in numbers}
-        line, cell = next(iter(min(words, numbers, key=len).items()))
-        raise ValueError(f'line {line}: the label "{cell:.40}" is unlike the others: use all numbers or all names')
-    labels, alike = one_spelling(cells), dict[str, str]()
-    first_lines = {name: line for line, name in reversed(labels.items())}
-    for name, line in sorted(first_lines.items(), key=lambda pair: pair[1]):
+        words = {place: cell for place, cell in cells.items() if place not in numbers}
+        place, cell = next(iter(min(words, numbers, key=len).items()))
+        raise ValueError(f'{place}: the label "{cell:.40}" is unlike the others: use all numbers or all names')
+    labels, alike, first_places = one_spelling(cells), dict[str, str](), dict[str, Key]()
+    for place, name in labels.items():
+        first_places.setdefault(name, place)
+    for name, place in first_places.items():
         if (other := alike.setdefault(unicodedata.normalize("NFKC", name.casefold()).rstrip(".,;"), name)) != name:
-            logger.warning(f'line {line}: "{name:.40}" and "{other:.40}" are read as two classes')
-    return labels, sorted(set(labels.values()), key=_folded)
+            logger.warning(f'{place}: "{name:.40}" and "{other:.40}" are read as two classes')
+    return labels, sorted(first_places, key=_folded)
 
 
-def one_spelling(cells: Mapping[int, str]) -> dict[int, str]:
+def one_spelling(cells: Mapping[Key, str]) -> dict[Key, str]:
     """Spell each name as it is first spelt, where only letter case or the form of an accent differs."""
-    spellings: dict[str, str] = {}
-    return {line: spellings.setdefault(_folded(cell), cell) for line, cell in cells.items()}
+    return _as_first_spelt(cells, _folded)
+
+
+def one_speaker_each(cells: Mapping[Key, str]) -> dict[Key, str]:
+    """Spell each speaker as they are first spelt, where "05" and "5" are one too."""
+    return _as_first_spelt(cells, speaker_key)
+
+
+def _as_first_spelt(cells: Mapping[Key, str], compared: Callable[[str], str]) -> dict[Key, str]:
+    first: dict[str, str] = {}
+    spellings = {cell: first.setdefault(compared(cell), cell) for cell in dict.fromkeys(cells.values())}
+    return {key: spellings[cell] for key, cell in cells.items()}
 
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold())
 
 
-def require_plain_numbers(cells: Mapping[int, str]) -> None:
+def require_plain_numbers(cells: Mapping[Key, str]) -> None:
     """Refuse a column whose commas may all mark thousands, as in 1,250; or whose points may, beside decimal commas."""
-    commas, points = ({line: cell for line, cell in cells.items() if mark in cell} for mark in ",.")
+    commas, points = ({place: cell for place, cell in cells.items() if mark in cell} for mark in ",.")
     for marked in (commas, points) if commas else ():
         if marked and all(map(_THOUSANDS.fullmatch, marked.values())):
-            line, cell = next(iter(marked.items()))
+            place, cell = next(iter(marked.items()))
             raise ValueError(
-                f'line {line}: the label "{cell}" could be thousands or a decimal. '
+                f'{place}: the label "{cell}" could be thousands or a decimal. '
                 "Save numbers with a decimal point, and with no mark for thousands"
             )
 
 
 def score_in(cell: str) -> float | None:
     """Parse a cell of one of several label columns: a number, a boolean, or NaN if it is missing. Otherwise None."""
-    return math.nan if cell.lower() in _MISSING else _BOOLEANS.get(cell.lower(), number_in(cell))
+    return math.nan if is_missing(cell) else _BOOLEANS.get(cell.lower(), number_in(cell))

@@ -3,14 +3,18 @@
 import csv
 import io
 import re
-import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
+from mmstyle.data import column_key
+
 HEADER_WITHIN = 50  # lines; titles and notes may stand above it
 SEPARATORS = ",;\t|"
+MAX_COLUMNS = 1000  # of rows that each name their own
 
 
 @attrs.frozen
@@ -27,9 +31,50 @@ class Header:
         return f"{', '.join(filter(None, self.names)):.400}"
 
 
-def column_key(name: str) -> str:
-    """Return the spelling by which columns are compared, so that "Video ID" is "video_id"."""
-    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFC", name).strip().lower())
+class Place(NamedTuple):
+    """Where a row stands in the user's files, for messages."""
+
+    line: int | None
+    file: str = ""  # if the corpus has several
+    part: int = 0  # from 1, for rows that share a line or have none
+
+    def __str__(self) -> str:
+        words = f"line {self.line}" if self.line else f"entry {self.part}"
+        return f"{words} of {self.file}" if self.file else words
+
+
+@attrs.frozen
+class Sheet:
+    """Rows of text under column names: what a table, and every layout that is a table at heart, is first read into."""
+
+    header: Header
+    rows: dict[Place, list[str]]
+    folder: Path  # from which its paths start
+
+    @classmethod
+    def of(cls, records: Mapping[Place, Mapping[str, str]], folder: Path) -> "Sheet":
+        """Make a sheet of rows that each name their own columns. A column that a row lacks is blank."""
+        spelt = dict.fromkeys(name for record in records.values() for name in record)
+        if len(spelt) > MAX_COLUMNS:
+            raise ValueError(f"its rows have {len(spelt):,} different keys; the limit is {MAX_COLUMNS:,}")
+        keys, names = {name: column_key(name) for name in spelt}, dict[str, str]()
+        for name, key in keys.items():
+            names.setdefault(key, name)
+        rows = {}
+        for place, record in records.items():
+            if len(cells := {keys[name]: cell.strip() for name, cell in record.items()}) < len(record):
+                raise ValueError(f"{place}: two of its keys differ only in letter case or spacing")
+            rows[place] = [cells.get(key, "") for key in names]
+        return cls(Header(1, "", list(names.values())), rows, folder)
+
+    def column(self, *places: int) -> dict[Place, str]:
+        """Return each row's cell of a column, or its cells of several joined by "_". Nothing for no column."""
+        if len(places) == 1:
+            return {place: cells[places[0]] for place, cells in self.rows.items()}
+        return {place: "_".join(cells[i] for i in places) for place, cells in self.rows.items()} if places else {}
+
+    def records(self) -> dict[Place, dict[str, str]]:
+        return {place: dict(zip(self.header.names, cells, strict=False)) for place, cells in self.rows.items()}
 
 
 def find_header(head: str, worth: Callable[[list[str]], float], separators: str = SEPARATORS) -> Header | None:

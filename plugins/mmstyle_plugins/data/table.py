@@ -1,51 +1,29 @@
 """Tables: a row for each clip, with its text or its recording, and its labels."""
 
-import math
 import re
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
 import attrs
 from loguru import logger
 
 from mmstyle.contracts import Reader
-from mmstyle.data import Corpus, Example, Media, Source, split_named
-from mmstyle_plugins.data._labels import (
-    EMOTIONS,
-    column_labels,
-    number_in,
-    one_spelling,
-    require_plain_numbers,
-    score_in,
-)
-from mmstyle_plugins.data._manifest import media_in, modality_of
-from mmstyle_plugins.data._rows import HEADER_WITHIN, SEPARATORS, Header, column_key, find_header, rows_under
-
-_RECORDINGS = ("video_file", "video_path", "audio_file", "audio_path", "wav_file", "wav_path", "wav")
-# Each field's usual column names, the preferred one first.
-_COLUMNS = {
-    "text": ("text", "raw_text", "sentence", "utterance", "transcript", "transcription"),
-    "label": ("label", "labels", "style"),
-    "split": ("split", "mode", "partition"),
-    "id": ("id",),
-    "video": ("video_id",),
-    "clip": ("clip_id",),
-    "speaker": ("speaker", "speaker_id", "actor"),
-    "file": ("file", "path", "filename", "file_name", "filepath", "file_path", *_RECORDINGS),
-    "start": ("start",),
-    "end": ("end",),
-    "dialogue": ("dialogue_id", "dialog_id", "conversation_id", "conv_id", "dialogue", "dialog"),
-    "turn": ("turn", "turn_id", "turn_index", "utterance_id", "utterance_idx", "utt_id"),
-}
-# Columns that hold the label if there is only one of them, and none of the above.
-_LIKELY_LABELS = {"emotion", "sentiment", "sarcasm", "polarity", "class", "category", "target", "rating", "score"}
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
-_SAME_EMOTION = {"happiness": "happy", "sadness": "sad", "angry": "anger"}
-
-Places = dict[str, list[int]]  # each field's columns
+from mmstyle.data import Corpus, Note, Source, column_key, reading
+from mmstyle.recipe import new_option
+from mmstyle_plugins.data import _folders
+from mmstyle_plugins.data._columns import USUAL, has_labels, worth
+from mmstyle_plugins.data._json_rows import cells_of, is_json, keys_at_start, objects_in
+from mmstyle_plugins.data._known_corpora import KNOWN_TABLES
+from mmstyle_plugins.data._labels import one_spelling
+from mmstyle_plugins.data._rows import HEADER_WITHIN, SEPARATORS, Header, Place, Sheet, find_header, rows_under
+from mmstyle_plugins.data._sheets import FIELD, UNKNOWN, Options, corpus_of, named_columns
 
 
 class Table(Reader):
-    """A CSV or TSV table with the columns text or file, label and split, or MMSA's label.csv."""
+    """CSV, TSV or JSON lines, with the columns text or file, and label; or a folder of recordings with such a file."""
+
+    defers = 2  # to a reader of one tool's tables, and to the user's own
 
     @attrs.frozen
     class Config:
@@ -53,209 +31,150 @@ class Table(Reader):
         label: str | tuple[str, ...] | None = None  # the column with the label, or a list of columns of numbers
         split: str | None = None  # the column that says train, valid or test
         speaker: str | None = None  # the column that says who speaks
+        unknown: tuple[str, ...] = UNKNOWN  # what that column holds where the speaker is not known, in any letter case
         id: str | tuple[str, ...] | None = None  # the column, or the columns, that name a clip
         file: str | None = None  # the column with each clip's recording, as a path from the table's folder
+        path: str = ""  # a pattern that builds that path from columns, such as "../Audios/{FileName}"
         start: str | None = None  # the column that says where a clip starts in its recording
         end: str | None = None  # the column that says where it ends
+        duration: str | None = None  # the column that says how long it is, in place of its end
+        # the unit of those three. By default seconds, unless the column's name ends in ms or samples
+        time_unit: Literal["seconds", "ms", "samples"] | None = None
+        channel: str | None = None  # the column that picks the channel of its sound, from 0
         dialogue: str | None = None  # the column that names the conversation of which a clip is a turn
-        turn: str | None = None  # the column of numbers that orders a dialogue's turns; without one, the rows' order
+        turn: str | None = None  # the column of numbers that orders a dialogue's turns
+        # whether a well-known corpus's file names give the labels and the speakers that the table lacks
+        infer: bool = new_option(True, formerly=False)
 
     @staticmethod
     def recognises(source: Source) -> bool:
+        if source.path.is_dir():
+            return not _folders.has_split_files(source.path) and bool(_manifests(source))
         if source.fault or source.head.startswith((b"PK\x03", b"\x80", b"\x89HDF")) or not source.head:
             return False
-        if source.path.suffix.lower() in (".csv", ".tsv"):
+        if (suffix := source.path.suffix.lower()) in (".csv", ".tsv"):
             return True
-        header = find_header(source.head.decode(source.encoding, "replace"), lambda keys: _worth(keys, {}))
-        return header is not None and _worth(header.keys, {}) > 1  # a lone "file" is no sign of a table
+        if is_json(source):
+            # One object around everything is a file of settings, or an index.
+            rows = re.search(r"^\ufeff?\s*\[|\}\s*\{|^\ufeff?\s*\{.*\}\s*$", _head(source))
+            return suffix in (".jsonl", ".ndjson") or bool(rows and worth(keys_at_start(source), {}))
+        keys = _keys(source)
+        return worth(keys, {}) > 1  # a lone "file" is no sign of a table
 
     def __init__(self, config: Config, source: Source) -> None:
         self.source = source
-        given = {field: names for field, names in attrs.asdict(config).items() if names is not None}
-        self.named = {f: list(filter(None, [n] if isinstance(n, str) else n)) for f, n in given.items()}
+        named = named_columns(**{field: getattr(config, field) for field in USUAL if hasattr(config, field)})
+        if config.path:
+            if not (fields := FIELD.findall(config.path)):
+                raise ValueError('data.table.path: must name a column in braces, as in "../Audios/{FileName}"')
+            named["path"] = fields
+        self.options = Options("data.table", named, config.path, config.time_unit, config.unknown, config.infer)
 
     def read(self) -> Corpus:
-        content = self.source.text()
-        header = self._header(content)
-        places = self._places(header)
-        rows = rows_under(header, content)
-        places["split"] = places["split"] or self._likely_split(header, rows)
-        emotions = {} if "label" in self.named else _emotion_places(header)
-        places["label"] = places["label"] or self._likely_label(header, emotions)
-        labels, classes = _labels(rows, header, places["label"])
-        media = self._media(rows, header, places)
-        speakers = one_spelling({line: cells[place] for line, cells in rows.items() for place in places["speaker"]})
-        read = {place for found in places.values() for place in found}
-        others = {key: place for place, key in enumerate(header.keys) if key and place not in read}
-        examples = []
-        for number, (line, cells) in enumerate(rows.items(), 1):
-            row = {field: "_".join(cells[place] for place in found) for field, found in places.items() if found}
-            if not row.get("text") and not media.get(line) and row.get("split") == "":
-                raise ValueError(f"line {line} has no text and no split. If it is a total or a note, remove it")
-            intensities = {name: score_in(cells[place]) for name, place in emotions.items()}
-            examples.append(
-                Example(
-                    id=_clip_id(row) or str(number),
-                    own_id=bool(_clip_id(row)),
-                    fields={key: cells[place] for key, place in others.items()},
-                    words=row.get("text", "").split() or (None if media.get(line) else []),  # None: to be transcribed
-                    media=media.get(line, {}),
-                    label=labels.get(line),
-                    other_labels={name: math.nan if x is None else x for name, x in intensities.items()} or None,
-                    split=row.get("split") or None,
-                    speaker=speakers.get(line) or row.get("video") or None,
-                    dialogue=row.get("dialogue") or None,
-                    turn=number_in(row.get("turn", str(number))) if row.get("dialogue") else None,
-                    line=line,
-                )
-            )
-        _refuse_total(rows, labels)
-        return Corpus(examples, classes)
+        if self.source.path.is_dir():
+            return self._folder()
+        sheet = self._sheet(self.source)
+        return corpus_of(sheet, self._with_known_table(sheet), self.source)
 
-    def _header(self, content: str) -> Header:
-        separators = "\t,;|" if self.source.path.suffix.lower() == ".tsv" else SEPARATORS  # the first wins a tie
-        if header := find_header(content, lambda keys: _worth(keys, self.named), separators):
+    def _sheet(self, source: Source) -> Sheet:
+        content, folder, named = source.text(), source.path.parent, self.options.named
+        if is_json(source):
+            text = {*USUAL["text"], *map(column_key, named.get("text", ()))}
+            return Sheet.of({place: cells_of(x, text) for place, x in objects_in(content).items() if x}, folder)
+        header = self._header(content, source.path)
+        return Sheet(header, {Place(line): cells for line, cells in rows_under(header, content).items()}, folder)
+
+    def _header(self, content: str, path: Path) -> Header:
+        named = self.options.named
+        separators = "\t,;|" if path.suffix.lower() == ".tsv" else SEPARATORS  # the first wins a tie
+        if header := find_header(content, lambda keys: worth(keys, named), separators):
             return header
         widest = find_header(content, lambda keys: len(list(filter(None, keys))), separators)
-        wanted = next((names[0] for field, names in self.named.items() if field in ("text", "file") and names), "text")
+        wanted = next((names[0] for key, names in named.items() if key in ("text", "file", "path") and names), "text")
         raise ValueError(
             f'no header with a "{wanted}" column is within its first {HEADER_WITHIN} lines. '
             + (f"Line {widest.line} has: {widest}. " if widest else "")
             + "Name the column of words with data.table.text, or that of recordings with data.table.file"
         )
 
-    def _places(self, header: Header) -> Places:
-        """Find each field's columns: those that the recipe names, or else the first with a usual name."""
-        places: Places = {}
-        taken = {column_key(name) for names in self.named.values() for name in names}
-        for field, usual in _COLUMNS.items():
-            default = [key for key in usual if key in header.keys and key not in taken][:1]
-            names = self.named.get(field, default)
-            if absent := [name for name in names if column_key(name) not in header.keys]:
-                if not self.source.new_input:
-                    raise ValueError(f'data.table.{field}: line {header.line} has no "{absent[0]}", only: {header}')
-                if field == "label" and default:  # another column's labels must not be scored as these
-                    logger.info(f'{self.source.path.name}: is read without labels, since it has no "{absent[0]}"')
-                names = [] if field == "label" else default
-            places[field] = [_place(header, name) for name in names]
-            if len(set(places[field])) < len(names):
-                raise ValueError(f"data.table.{field}: names a column twice")
-        if not places["text"] and not places["file"] and not any(map(modality_of, header.keys)):
-            raise ValueError(f"line {header.line}: name a column with data.table.text or data.table.file: {header}")
-        return places
+    def _with_known_table(self, sheet: Sheet) -> Options:
+        """Fill in the options that a well-known corpus's table needs."""
+        options, named, said = self.options, dict(self.options.named), []
+        known = next((known for known in KNOWN_TABLES if known.columns <= set(sheet.header.keys)), None)
+        if not known or not options.infer:
+            return options
+        if "label" not in named and not set(USUAL["label"]) & set(sheet.header.keys):
+            named["label"] = [known.label]
+            said.append(f"the label is read from {known.label}")
+        folder = known.folders.get(_folders.split_among_words(self.source.path.stem) or "")
+        if folder and (sheet.folder / folder).is_dir() and not named.keys() & {"path", "file"}:
+            options = attrs.evolve(options, path=f"{folder}/{known.file}")
+            said.append(f"the recordings are those in {folder}")
+        if options.path == f"{folder}/{known.file}" or len(named.get("path", ())) > 1:  # a file for each clip
+            named = {"start": [], "end": []} | named
+        if said:
+            logger.info(f"{self.source.path.name}: is recognised as {known.name}'s: {', and '.join(said)}")
+        return attrs.evolve(options, named=named)
 
-    def _media(self, rows: dict[int, list[str]], header: Header, places: Places) -> dict[int, dict[str, Media]]:
-        """Give each line's recordings: that of its `file`, and that of each `MODALITY_file`."""
-        files = {Media.MAIN: places["file"][0]} if places["file"] else {}
-        if self.named.get("file") != []:
-            others = {name: place for place, key in enumerate(header.keys) if (name := modality_of(key))}
-            if "file" in self.named:  # the user's choice, which a column such as audio_file must not outrank
-                others = {name: place for name, place in others.items() if header.keys[place] not in _RECORDINGS}
-            files |= others
-        media = {}
-        for line, cells in rows.items() if files else ():
-            start, end = ("".join(cells[place] for place in places[field]) for field in ("start", "end"))
-            try:
-                media[line] = media_in(
-                    {n: cells[place] for n, place in files.items()}, start, end, self.source.path.parent
-                )
-            except ValueError as error:
-                if places["text"] and not self.source.wants_media:  # these columns are then of no concern
-                    logger.info(f"{self.source.path.name}: is read as text alone, since on line {line} {error}")
-                    return {}
-                raise ValueError(f"line {line}: {error}") from None
-        if self.source.wants_media and not (places["start"] or places["end"]):
-            paths = [found[Media.MAIN].path for found in media.values() if Media.MAIN in found]
-            if repeats := len(paths) - len(set(paths)):
-                logger.warning(
-                    f"{self.source.path.name}: {repeats:,} rows repeat an earlier row's file, and each gets all of it. "
-                    "If they are stretches of it, name the columns with data.table.start and data.table.end"
-                )
-        return media
-
-    def _likely_split(self, header: Header, rows: dict[int, list[str]]) -> list[int]:
-        """Find a column that holds only names of splits. Passed over, the table would be split anew."""
-        if "split" in self.named or not rows:
-            return []
-        columns = enumerate(zip(header.names, *rows.values(), strict=False))
-        places = [place for place, (_, *cells) in columns if all(map(split_named, cells))]
-        names = [header.names[place] for place in places]
-        if len(places) > 1 and not self.source.new_input:
-            raise ValueError(
-                f"line {header.line}: the split could be {' or '.join(names)}. Choose one with data.table.split"
-            )
-        if len(places) == 1:
-            logger.info(f"{self.source.path.name}: the split is read from {names[0]}. To change that: data.table.split")
-        return places if len(places) == 1 else []
-
-    def _likely_label(self, header: Header, emotions: dict[str, int]) -> list[int]:
-        """Find the label in a table that has no column of that name."""
-        if "label" in self.named:
-            return []
-        taken = {column_key(name) for names in self.named.values() for name in names}
-        likely = [name for name in header.names if column_key(name) in _LIKELY_LABELS - taken]
-        if len(likely) > 1 and not self.source.new_input:
-            raise ValueError(
-                f"line {header.line}: the label could be {' or '.join(likely)}. "
-                f"Choose one, as in --set data.table.label={likely[0]}"
-            )
-        places = [_place(header, likely[0])] if len(likely) == 1 else [] if likely else list(emotions.values())
-        if places:
-            names = ", ".join(header.names[place] for place in places)
-            logger.info(f"{self.source.path.name}: the label is read from {names}. To change that: data.table.label")
-        elif not self.source.new_input:
-            logger.info(f'{self.source.path.name}: has no "label" column. Name one with data.table.label: {header}')
-        return places
+    def _folder(self) -> Corpus:
+        """Read the tables that lie beside a folder's recordings. Its subfolders give what they lack."""
+        folder, tables, parts = self.source.path, _manifests(self.source), []
+        if not tables:
+            raise ValueError("it holds no table that names its recordings; pass the table itself")
+        if len({path.parent for path in tables}) < len(tables):
+            raise ValueError(f"it holds the tables {' and '.join(p.name for p in tables[:3])}; pass the one to read")
+        logger.info(f"{folder.name}: is read by {', '.join(_folders.names_within(folder, tables[:5]))}")
+        for path in tables:
+            with reading(path, 'the "table" layout'):
+                sheet = self._sheet(source := self.source.at(path))
+                parts.append(corpus_of(sheet, self.options, source))
+        examples = [
+            attrs.evolve(e, origin=name, id=e.id if e.own_id else f"{name}:{e.id}") if len(tables) > 1 else e
+            for name, part in zip(_folders.names_within(folder, tables), parts, strict=True)
+            for e in part.examples
+        ]
+        paths = [e.recording.path if e.recording else folder for e in examples]
+        with suppress(ValueError):  # if they are all within the folder
+            tree = _folders.tree_of(_folders.names_within(folder.absolute(), paths))
+            if "split" not in self.options.named and all(tree.splits):
+                examples = [attrs.evolve(e, split=e.split or x) for e, x in zip(examples, tree.splits, strict=True)]
+            if "speaker" not in self.options.named and tree.speakers and not any(e.speaker for e in examples):
+                logger.info(f"{folder.name}: the speakers are from the folders {tree.speakers}")
+                examples = [attrs.evolve(e, speaker=x) for e, x in zip(examples, tree.speakers.folders, strict=True)]
+            if "label" not in self.options.named and len(tree.classes) == 1 and not any(x.label_kind for x in parts):
+                logger.info(f"{folder.name}: the classes are from the folders {tree.classes[0]}")
+                examples = [attrs.evolve(e, label=x) for e, x in zip(examples, tree.classes[0].folders, strict=True)]
+        spelt = one_spelling({row: e.label for row, e in enumerate(examples) if isinstance(e.label, str)})
+        examples = [attrs.evolve(e, label=spelt.get(row, e.label)) for row, e in enumerate(examples)]
+        corpus = Corpus(examples, parts[0].label_names if len(parts) == 1 else ())
+        listed = {media.path for example in examples for media in example.media.values()}
+        if left := [path for path in _folders.recordings_in(self.source) if path.absolute() not in listed]:
+            text = f"{len(left):,} recordings are in no row of its table, such as {left[0].relative_to(folder)}"
+            corpus.notes = (Note("files left out", _folders.printable(text)),)
+        return corpus
 
 
-def _worth(keys: list[str], named: dict[str, list[str]]) -> float:
-    """Rate a line as the header, by the fields that it has columns for. It needs one for the text or the file."""
-    wanted = {field: {*usual, *map(column_key, named.get(field, ()))} for field, usual in _COLUMNS.items()}
-    known = [field for field, names in wanted.items() if not names.isdisjoint(keys)]
-    if "file" not in known and any(map(modality_of, keys)):
-        known.append("file")
-    return len(known) + ("text" in known) / 2 if {"text", "file"} & set(known) else 0
+def _head(source: Source) -> str:
+    return source.head.decode(source.encoding, "replace")
 
 
-def _place(header: Header, name: str) -> int:
-    if header.keys.count(key := column_key(name)) > 1:
-        raise ValueError(f'line {header.line}: two columns are called "{key}"')
-    return header.keys.index(key)
+def _keys(source: Source) -> list[str]:
+    if is_json(source):
+        return keys_at_start(source)
+    header = find_header(_head(source), lambda keys: worth(keys, {}))
+    return header.keys if header else []
 
 
-def _emotion_places(header: Header) -> dict[str, int]:
-    """Find MOSEI's six emotions, if the table has a column for each."""
-    keys = [_SAME_EMOTION.get(key, key) for key in header.keys]
-    return {name: keys.index(name) for name in EMOTIONS} if all(keys.count(name) == 1 for name in EMOTIONS) else {}
-
-
-def _labels(rows: dict[int, list[str]], header: Header, places: list[int]) -> tuple[dict[int, Any], list[str]]:
-    """Parse the labels by line: one column of numbers or classes, or several of numbers."""
-    if len(places) < 2:
-        return column_labels({line: cells[place] for line, cells in rows.items() for place in places})
-    labels: dict[int, dict[str, float]] = {line: {} for line in rows}
-    for place in places:
-        require_plain_numbers({line: cells[place] for line, cells in rows.items()})
-        for line, cells in rows.items():
-            if (score := score_in(cells[place])) is None:
-                raise ValueError(
-                    f'line {line}: {header.names[place]} is "{cells[place]:.40}", but several label columns must '
-                    "hold numbers or booleans. For classes, name one column in data.table.label"
-                )
-            labels[line][header.keys[place]] = score
-    return labels, []
-
-
-def _refuse_total(rows: dict[int, list[str]], labels: dict[int, Any]) -> None:
-    """Refuse a spreadsheet's last row of sums, which could otherwise pass for a clip."""
-    last = max(rows, default=0)
-    if len(labels) < 3 or last not in labels or not any(map(_TOTAL.fullmatch, rows[last])):
-        return
-    *others, total = (next(iter(x.values())) if isinstance(x, dict) else x for x in labels.values())
-    if isinstance(total, float) and math.isclose(total, sum(others), rel_tol=1e-3, abs_tol=0.01):
-        raise ValueError(f"line {last} is the total of the others; remove it")
-
-
-def _clip_id(row: dict[str, str]) -> str:
-    """Return a row's id. Where the table has a video and a clip, spell it as MMSA's pickles do."""
-    return row.get("id") or "$_$".join(row[field] for field in ("video", "clip") if field in row)
+def _manifests(folder: Source) -> list[Path]:
+    """Find the tables of a folder of recordings: each `metadata` file, as in `datasets`, or else those at its top."""
+    near = [path for depth in range(3) for path in sorted(folder.path.glob("*/" * depth + "[Mm]etadata.*"))]
+    near = [
+        path for path in near if not any(part.startswith((".", "__")) for part in path.relative_to(folder.path).parts)
+    ]
+    for paths, labelled in ((near, False), (_folders.top_files(folder.path), True)):
+        tables = [folder.at(path) for path in paths if path.suffix.lower() in _folders.TABLES]
+        keys = {table.path: _keys(table) for table in tables if Table.recognises(table)}
+        found = [path for path, own in keys.items() if worth([x for x in own if x not in USUAL["text"]], {})]
+        if found := [path for path in found if not labelled or has_labels(keys[path], {})]:
+            return found if any(_folders.recordings_in(folder)) else []
+    return []
