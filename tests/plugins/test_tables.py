@@ -51,7 +51,7 @@ def test_a_table_as_people_save_it(content):
         (CLEAN + 'c,"one,1,test\nd,two,1,test\n', "line 4: a double quote"),
         (CLEAN + "c,one,1.5x,test\n", 'line 4: the label "1.5x"'),
         (CLEAN + "c,one,1,later\n", "line 4 .*'later'"),
-        (CLEAN + "c,one,,train\n", "line 4 .*label is missing"),
+        (CLEAN + "c,x,,train\nd,y,,train\ne,z,,train\n", "line 4 .*label is missing, as in 3 of 5"),
         (CLEAN + "c,one,5,train\n", "line 4 .*outside"),
         (CLEAN.replace("id,", "Text,"), 'two columns are called "text"'),
         (CLEAN.replace("text", "review"), 'no header with a "text".*id, review, label, split.*data.table.text'),
@@ -156,7 +156,7 @@ def test_classes_by_name_or_by_number_and_formulas_stay_text():
     splits = ["train", "train", "valid", "test"]
     Path("names.txt").write_text(
         "text\tlabel\tsplit\tid\n"
-        + "".join(f"a\t=Up\t{s}\t@x\nb\t{'Down' if s == 'train' else 'down'}\t{s}\t-3g\n" for s in splits)
+        + "".join(f"a{n}\t=Up\t{s}\t@x\nb{n}\t{'down' if n else 'Down'}\t{s}\t-3g\n" for n, s in enumerate(splits))
     )
     assert inspect_data("names.txt")["labels"]["counts"] == {"=Up": 4, "Down": 4}
     rows = read_csv(train("names.txt").path / "predictions/test.csv")

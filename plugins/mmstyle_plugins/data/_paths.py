@@ -38,7 +38,7 @@ def find_files(cells: Mapping[Place, str], folder: Path, source: Source, column:
             logger.info(f"{source.path.name}: its recordings are found in {common}")
         elif column:
             finder.refuse_if_beside(folder, names[0])
-    return {name: found.get(name) or folder / os.path.expanduser(name) for name in names}
+    return {name: found.get(name) or _as_written(folder, name) for name in names}
 
 
 class _Finder:
@@ -46,10 +46,8 @@ class _Finder:
         self.column, self.by_stem = column, cache(_by_stem)
 
     def at(self, folder: Path, name: str) -> Path | None:
-        """Return the file of that name, with Windows's slashes or without its ending too."""
-        path = folder / os.path.expanduser(name)
-        if not os.path.isfile(path) and "\\" in name:
-            path = folder / os.path.expanduser(name.replace("\\", "/"))
+        """Return the file of that name, which may lack its ending."""
+        path = _as_written(folder, name)
         return path if os.path.isfile(path) else self._one(name, self.by_stem(path.parent).get(path.name, []), folder)
 
     def above(self, folder: Path, names: list[str]) -> dict[str, Path | None]:
@@ -98,6 +96,13 @@ class _Finder:
     def _flag(self, folder: str, ending: str) -> str:
         pattern = PurePosixPath(folder, f"{{{self.column}}}{ending}")
         return f"--set {shlex.quote(f'data.table.path={pattern}')}"
+
+
+def _as_written(folder: Path, name: str) -> Path:
+    path = folder / os.path.expanduser(name)
+    if "\\" in name and not os.path.exists(path):  # a table from Windows
+        return folder / os.path.expanduser(name.replace("\\", "/"))
+    return path
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -67,6 +67,8 @@ class Stretches:
                 raise
             logger.warning(f"{self.name}: each file is read whole, since on {error}")
             return {}
+        if sum(own == (0, None) for own in times.values()) > len(times) / 2:  # too few to judge by
+            return times
         late = self._late(times)
         cut = [place for place, sound in late.items() if _lasts(times[place], sound.seconds)]
         if not (maybe_cut and len(cut) > len(late) / 2):
