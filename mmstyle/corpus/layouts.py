@@ -60,7 +60,10 @@ def _split_files(recipe: Recipe, folder: Source, insist: bool) -> list[Source]:
             raise UserError(f"{source.path}: its name says both {split} and {more[0]}; rename it, or move it away")
         if not readers[source]:
             raise UserError(f"{source.path}: {source.fault or 'has none of the known layouts'}")
-        if (other := found.setdefault(split, source)) is not source:
+        other = found.setdefault(split, source)
+        # Many corpora ship each split as both train.csv and train.jsonl.
+        twin = other.path.stem == source.path.stem and readers[other] == readers[source]
+        if other is not source and not twin:
             raise UserError(
                 f"{folder.path}: {other.path.name} and {source.path.name} both stand for {split}. Move one away, "
                 "say what each is with split.names or, if their layouts differ, choose with use.data"
@@ -69,7 +72,9 @@ def _split_files(recipe: Recipe, folder: Source, insist: bool) -> list[Source]:
     if odd := [file for file in files if readers[file] != readers[files[0]]]:
         raise UserError(f"{folder.path}: {odd[0].path.name} and {files[0].path.name} have different layouts")
     for path in sorted(set(paths) - {file.path for file in files}) if files else ():
-        if path.suffix.lower() in suffixes:
+        if twin_of := next((file.path.name for file in files if file.path.stem == path.stem), None):
+            logger.info(f"{path.name} is left out, since {twin_of} is read")
+        elif path.suffix.lower() in suffixes:
             logger.warning(f"{path.name} is left out, since its name says no split: train, valid or test")
         elif lost := set(splits_in_name(path, names)) - found.keys():
             logger.warning(f"{path.name} is left out for its layout, so no file stands for {min(lost)}")

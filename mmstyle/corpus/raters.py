@@ -144,7 +144,8 @@ def decided(corpus: Corpus, soft: bool, keep_ties: bool) -> Corpus:
     corpus = corpus.as_classes() if soft and corpus.label_kind == "number" else corpus
     examples, ties = [], []
     for row, example in enumerate(corpus.examples):
-        if example.votes and example.label is None and len(example.votes) == 1:  # as after a merge of the tied classes
+        # Merging the tied classes settles a tie, unless the corpus's makers declared it: its clips stay as published.
+        if example.votes and example.label is None and len(example.votes) == 1 and not example.tied:
             example = attrs.evolve(example, label=next(iter(example.votes)))
         if example.votes and example.label is None:
             ties.append(row)

@@ -20,7 +20,11 @@ def splits_in_name(path: Path, names: Collection[str] = ()) -> list[str]:
     """
     if own := [n for n in names if re.search(rf"(?<![^\W_]){re.escape(n)}(?![^\W_])", path.stem, re.IGNORECASE)]:
         return [max(own, key=len)]
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.stem)
+    return splits_among_words(path.stem)
+
+
+def splits_among_words(name: str) -> list[str]:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     named = {split_named(word.lower().removesuffix("set")) for word in words}
     return [split for split in SPLITS if split in named]
 

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 import attrs
 
-from mmstyle.corpus.clips import SPLITS, Corpus, split_named
+from mmstyle.corpus.clips import SPLITS, Corpus
 from mmstyle.corpus.label_sets import folded
+from mmstyle.corpus.split_files import splits_among_words
 from mmstyle.notes import Note
 
 
@@ -37,7 +38,7 @@ def require_known_splits(corpus: Corpus) -> None:
     if not rows:
         return
     names = list(dict.fromkeys(str(corpus.examples[row].split) for row in rows))
-    guesses = {name[:40]: split_named(name.rstrip("0123456789_- ")) or "" for name in sorted(names[:8])}
+    guesses = {name[:40]: "".join(splits_among_words(name)[:1]) for name in sorted(names[:8])}
     table = ", ".join(f'{json.dumps(name, ensure_ascii=False)} = "{split}"' for name, split in guesses.items())
     raise ValueError(
         f"{corpus.name(rows[0])}: its split is {names[0]!r:.40}, not train, valid or test. Say what each name means, "

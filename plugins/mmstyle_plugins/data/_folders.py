@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -124,15 +125,20 @@ def tree_of(names: Sequence[str], skipped: str = "") -> Tree:
     splits: list[str | None] = [None] * len(names)
     if level := next((level for level in levels if _holds_splits(level, level is levels[-1])), None):
         levels.remove(level)
-        meant = {name: split_among_words(name) for name in map(str.casefold, level.names)}
-        # Test1 beside Test2 keeps its own name, for `split.names` to settle.
-        sure = {name: split for name, split in meant.items() if list(meant.values()).count(split) == 1}
-        splits = [name and (split_named(name) or sure.get(name.casefold()) or name) for name in level.folders]
+        splits = splits_of_folders(level.folders)
     # Below the first, a level that most files lack only tidies up a class.
     levels = levels[:1] + [level for level in levels[1:] if level.folders.count(None) < len(names) / 2]
     people = [level for level in levels if all(map(_PERSON.fullmatch, level.names))]
     classes = [level for level in levels if level not in people and len(level.names) > 1 and not _numbered(level.names)]
     return Tree(splits, next(iter(people), None), classes, [x for x in levels if x not in people and x not in classes])
+
+
+def splits_of_folders(folders: Sequence[str | None]) -> list[str | None]:
+    """Return the split that each folder stands for. Test1 beside Test2 keeps its name, for `split.names` to settle."""
+    meant = {name: split_among_words(name) for name in {folder.casefold() for folder in folders if folder}}
+    counts = Counter(meant.values())
+    sure = {name: split for name, split in meant.items() if counts[split] == 1}
+    return [name and (split_named(name) or sure.get(name.casefold()) or name) for name in folders]
 
 
 def _holds_splits(level: Level, deepest: bool) -> bool:

@@ -43,7 +43,7 @@ def objects_in(content: str) -> dict[Place, dict[str, Any]]:
         except ValueError as error:
             raise ValueError(f"line {line}: {error}") from None
         if isinstance(value, list):
-            values |= {Place(None, part=number): item for number, item in enumerate(value, len(values) + 1)}
+            values |= {Place(None, entry=number): item for number, item in enumerate(value, len(values) + 1)}
         else:
             values[Place(line, part=len(values) + 1)] = value
     for place, value in values.items():

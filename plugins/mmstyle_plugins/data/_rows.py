@@ -36,10 +36,11 @@ class Place(NamedTuple):
 
     line: int | None
     file: str = ""  # if the corpus has several
-    part: int = 0  # from 1, for rows that share a line or have none
+    entry: int = 0  # from 1, in a file whose rows are not lines
+    part: int = 0  # for rows that share all of these
 
     def __str__(self) -> str:
-        words = f"line {self.line}" if self.line else f"entry {self.part}"
+        words = f"line {self.line}" if self.line else f"entry {self.entry}"
         return f"{words} of {self.file}" if self.file else words
 
 

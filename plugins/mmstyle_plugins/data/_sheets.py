@@ -174,8 +174,8 @@ def _located(
         files = find_files(cells, sheet.folder, source, column if name == Media.MAIN else "")
         paths[name] = {place: files[cell] for place, cell in cells.items() if cell}
     main = {place: path for own in reversed(paths.values()) for place, path in own.items()}
-    stretches = Stretches(sheet, places, options.named, main, source.path.name)
-    times, channels = stretches.times(options.time_unit, options.table == "data.table"), stretches.channels()
+    stretches = Stretches(sheet, places, options.named, main, source.path.name, options.table == "data.table")
+    times, channels = stretches.times(options.time_unit), stretches.channels()
     media: dict[Place, dict[str, Media]] = {}
     for name, own in paths.items():
         for place, path in own.items():

@@ -38,23 +38,25 @@ class Stretches:
     Args:
         paths: the recording of each row that has one.
         name: the table's, for the log.
+        keyed: whether it is a table, whose columns are open to doubt and are named by the keys of `data.table`.
     """
 
-    def __init__(self, sheet: Sheet, places: Places, named: Named, paths: Mapping[Place, Path], name: str) -> None:
+    def __init__(
+        self, sheet: Sheet, places: Places, named: Named, paths: Mapping[Place, Path], name: str, keyed: bool
+    ) -> None:
         self.sheet, self.places, self.named, self.paths, self.name = sheet, places, named, paths, name
-        self.sound = cache(_sound)
+        self.keyed, self.sound = keyed, cache(_sound)
 
-    def times(self, unit: Unit | None, check: bool) -> Times:
+    def times(self, unit: Unit | None) -> Times:
         """Return each row's times in seconds; none where they are not times within its file.
 
         Args:
             unit: of the plain numbers. By default as the column's name says, or else seconds.
-            check: whether to compare the times with a few of the recordings.
         """
         fields = [field for field in ("start", "end") if self.places[field]]
         if self.places["duration"] and (fields == ["start"] or "duration" in self.named):
             fields.append("duration")
-        if not fields or not check:
+        if not fields or not self.keyed:
             return self._parsed(fields, unit) if fields else {}
         columns = [self.sheet.header.names[self.places[field][0]] for field in fields]
         # Many tables list clips that are already cut, with their times in a longer recording that is not there.
@@ -109,10 +111,11 @@ class Stretches:
                 days, hours, minutes, rest = (float(part.replace(",", ".")) for part in clock.groups("0"))
                 seconds[place] = 86400 * days + 3600 * hours + 60 * minutes + rest
             else:
-                raise ValueError(
-                    f'{place}: its {field} is "{cell:.40}", not seconds or [H:]MM:SS. See data.table.{field}'
-                )
+                raise ValueError(f'{place}: its {field} is "{cell:.40}", not seconds or [H:]MM:SS{self._see(field)}')
         return seconds
+
+    def _see(self, field: str) -> str:
+        return f". See data.table.{field}" if self.keyed else ""
 
     def _rate(self, place: Place) -> float:
         """Return a row's samples a second: as the table states them, or else as its file has them."""
@@ -159,7 +162,7 @@ class Stretches:
             logger.info(f"{self.name}: its column of channels picks each clip's. To change that: data.table.channel")
         for place, cell in cells.items():
             if numbers.get(cell, 0) is None:
-                raise ValueError(f'{place}: its channel is "{cell:.40}", not a number from 0. See data.table.channel')
+                raise ValueError(f'{place}: its channel is "{cell:.40}", not a number from 0{self._see("channel")}')
         return {place: numbers.get(cell) for place, cell in cells.items()}
 
 
