@@ -57,6 +57,10 @@ def mmstyle_register(registry: Registries) -> None:
     registry.data.add("table", f"{here}.data.table:Table")
     registry.data.add("lines", f"{here}.data.lines:Lines")
     registry.data.add("recordings", f"{here}.data.recordings:Recordings")
+    registry.data.add("annotations", f"{here}.data.annotations:Annotations")
+    registry.data.add("label_studio", f"{here}.data.label_studio:LabelStudio")
+    registry.data.add("kaldi", f"{here}.data.kaldi:Kaldi")
+    registry.data.add("iemocap", f"{here}.data.iemocap:IEMOCAP")
     registry.data.add("synthetic", f"{here}.data.synthetic:Synthetic")
     registry.data.add("synthetic_reviews", f"{here}.data.synthetic_reviews:SyntheticReviews")
 
