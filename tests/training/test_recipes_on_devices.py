@@ -13,7 +13,6 @@ from helpers import TINY, history, make_clips, stand_in, write_lines, write_npz
 from mmstyle import devices as world
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.discovery import discover
-from mmstyle.kinds import rewrites
 from mmstyle.pipeline import prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
@@ -56,7 +55,7 @@ def shrunk(name, models):
     if any(key[0] == "extract" for key in recipe.written.values):
         settings["extract.modalities"] = {}  # the data below has its frames already
     task = recipe.component(AnyTask) if "task" in recipe.use else None
-    if task and rewrites(task):
+    if task and hasattr(task, "vocabulary"):  # it rewrites
         return write_lines("lines", counts=(4, 1, 1)), settings
     names = {"audio", "vision", *(recipe.data.modalities or ()), *recipe.data.windows}
     clips, labels = make_clips(16, dict.fromkeys(sorted(names), 4)), {}
