@@ -261,9 +261,8 @@ def test_a_folder_gives_classes_splits_and_speakers():
     assert found["speaker"].tolist() == ["p3", "p1", "p2"]
 
 
-def test_a_manifests_folder_does_not_pass_for_one_class(manifest):
-    with pytest.raises(UserError, match=r"If that is their manifest, pass it: .*manifest\.csv"):
-        train("corpus")
+def test_a_manifests_folder_is_read_by_it(manifest):
+    assert features("corpus")["label"].tolist() == features(manifest)["label"].tolist()
 
 
 def test_the_extracted_file_trains_the_same_model(manifest, cli):
