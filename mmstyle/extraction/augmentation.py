@@ -8,10 +8,11 @@ import torch
 
 from mmstyle.contracts import DataSpec
 from mmstyle.data import Corpus
-from mmstyle.extraction.extract import extract_again, sound_modalities
+from mmstyle.extraction.extract import extract_again
 from mmstyle.extraction.perturbed_sound import TrainingCopy
 from mmstyle.extraction.tools import LoadedTools
 from mmstyle.features.batches import Clips, Split
+from mmstyle.features.encode import sound_modalities
 from mmstyle.features.fitted import Features
 from mmstyle.nn.linear_path import LinearPath
 from mmstyle.notes import Note

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import torch
 
-from mmstyle.contracts import Extractor, Model
+from mmstyle.contracts import Model
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError
 from mmstyle.extraction.perturbed_sound import SoundChange
@@ -142,12 +142,6 @@ def extract(
         tuple(Note("hint", hint) for hint in plan.hints()),
         tuple(notes),
     )
-
-
-def sound_modalities(recipe: Recipe) -> list[str]:
-    """Name the modalities that the recipe extracts from sound."""
-    extractors = recipe.extract.extractors
-    return [name for name in extractors if recipe.component(Extractor, extractors[name]).takes == "sound"]
 
 
 def extract_again(

@@ -15,7 +15,7 @@ from mmstyle.corpus.clips import Corpus, Example
 from mmstyle.errors import UserError, suggest
 from mmstyle.features.batches import Clips, OnDemand
 from mmstyle.features.labels import with_label_statistics
-from mmstyle.features.scaler import Scaler
+from mmstyle.features.scaler import LIMIT, Scaler
 from mmstyle.features.speakers import by_speaker
 from mmstyle.features.text import ENCODERS, Encoded, TextEncoder
 from mmstyle.recipe.tables import DataConfig
@@ -36,8 +36,13 @@ class Features:
     by_speaker: Sequence[str] = ()  # those that are standardised within each speaker too
 
     @classmethod
-    def fit(cls, corpus: Corpus, rows: Sequence[int], data: DataConfig, text: TextEncoder) -> tuple["Features", Clips]:
-        """Fit the statistics to the training `rows`. Their encoded clips come back too, since the spec needs them."""
+    def fit(
+        cls, corpus: Corpus, rows: Sequence[int], data: DataConfig, text: TextEncoder, unscaled: str | None = None
+    ) -> tuple["Features", Clips]:
+        """Fit the statistics to the training `rows`. Their encoded clips come back too, since the spec needs them.
+
+        The modality `unscaled` is not standardised.
+        """
         for key, wanted in (
             ("modalities", data.modalities or ()),
             ("windows", data.windows),
@@ -53,6 +58,7 @@ class Features:
             for name, width in corpus.modalities.items()
             if data.modalities is None or name in data.modalities
         }
+        scalers |= {name: scaler.as_identity() for name, scaler in scalers.items() if name == unscaled}
         by_word = []
         for name in (name for name, scaler in scalers.items() if not scaler.windows):
             odd = sum(len(e.modalities[name]) not in (0, len(e.words or ())) and not e.piece_limit for e in train)
@@ -166,6 +172,7 @@ class Features:
                     arrays[f"{name}.std"],
                     arrays[f"{name}.windows"].item(),
                     arrays[f"{name}.span"],
+                    float(arrays.get(f"{name}.limit", LIMIT)),
                 )
                 for name in spec.modalities
             }

@@ -43,6 +43,7 @@ class Scaler:
     std: np.ndarray
     windows: int
     span: np.ndarray  # [2, D]: the least and the greatest training value
+    limit: float = LIMIT
 
     @classmethod
     def fit(cls, clips: Sequence[np.ndarray], width: int, windows: int) -> "Scaler":
@@ -56,6 +57,12 @@ class Scaler:
             span[0] = np.minimum(span[0], part.min(0, where=finite, initial=np.inf))
             span[1] = np.maximum(span[1], part.max(0, where=finite, initial=-np.inf))
         return cls(mean, np.where(varies, std, 1.0), windows, span)
+
+    def as_identity(self) -> "Scaler":
+        """Return the scaler that leaves frames as they are, for a pretrained encoder that goes on from them."""
+        margin = _MARGIN * self.std  # so that the same values count as far outside the training range
+        span = self.span + np.stack([-margin, margin])
+        return Scaler(np.zeros_like(self.mean), np.ones_like(self.std), self.windows, span, limit=1e9)
 
     def covering(self, clips: Sequence[np.ndarray]) -> "Scaler":
         """Widen the training range to take in these clips too. The mean and standard deviation stay."""
@@ -73,7 +80,7 @@ class Scaler:
     def __call__(self, clip: np.ndarray) -> np.ndarray:
         """Standardise one clip's frames. A non-finite value becomes the mean, which is 0."""
         scores = (windowed(clip.reshape(-1, self.input_width), self.windows) - self.mean) / self.std
-        return np.where(np.isfinite(scores), scores, 0).clip(-LIMIT, LIMIT).astype(np.float32)
+        return np.where(np.isfinite(scores), scores, 0).clip(-self.limit, self.limit).astype(np.float32)
 
     def far_outside(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Count, for each column, the values that lie far outside the training range, and all finite values."""

@@ -152,4 +152,5 @@ def masked_moments(stream: Stream) -> tuple[Tensor, Tensor]:
     """
     weights = (stream.mask / stream.mask.sum(1, keepdim=True).clamp(min=1))[..., None]
     mean = (weights * stream.values).sum(1)
-    return mean, (weights * (stream.values - mean[:, None]).square()).sum(1).sqrt()
+    variance = (weights * (stream.values - mean[:, None]).square()).sum(1)
+    return mean, variance.clamp(min=1e-20).sqrt()  # the root's gradient is infinite at 0

@@ -1,9 +1,11 @@
 """Curves of a score against the level of damage, for a run or for the cells of a study."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+import attrs
 import matplotlib
 import numpy as np
 from loguru import logger
@@ -12,19 +14,21 @@ from matplotlib.figure import Figure
 from mmstyle._files import StrPath, write_csv
 from mmstyle.contracts import Perturbation
 from mmstyle.errors import UserError
+from mmstyle.features.batches import Split
 from mmstyle.records.folder import RunFolder
 from mmstyle.registry import loadable
 from mmstyle.reports.page import Section
 from mmstyle.reports.plots import BLUE, ORANGE, _picture, _short
 from mmstyle.runs.evaluate import open_splits, score
 from mmstyle.runs.load import LoadedModel
-from mmstyle.runs.perturb import TEXT, Damage, sweep
+from mmstyle.runs.perturb import TEXT, Damage, perturbed, sweep
 from mmstyle.studies.comparison import Comparison
 from mmstyle.studies.results import Results
 
 TITLE = "Robustness"
 MAX_CELLS = 8  # more lines cannot be told apart
 MAX_PANELS = 24
+SOUND_CLIPS = 300  # over all folds. Each is extracted again for each level of each perturbation of sound
 
 Perturbations = Mapping[str, type[Perturbation]]
 Scores = dict[Damage | None, float]  # one run's, and None for no damage
@@ -32,12 +36,22 @@ Cells = dict[str, dict[int, list[Scores]]]  # by cell and by seed, one for each 
 
 
 def measure(loaded: LoadedModel, data: StrPath | None, split: str) -> Scores:
-    """Score a run under each perturbation, modality and level."""
+    """Score a run under each perturbation, modality and level. Those of sound get a sample of the clips."""
     scorer, monitor = open_splits(loaded, data, split)[0], loaded.assembly.task.monitor
     scores: Scores = {None: score(loaded, scorer, split)[monitor]}
-    for damage in sweep(loaded, scorer.splits[split]):
-        if damage.modality == TEXT or not loaded.assembly.text_only:
+    clips, limit = scorer.splits[split], math.ceil(SOUND_CLIPS / max(1, loaded.recipe.split.folds))
+    rows = sorted(np.random.default_rng(0).permutation(len(clips))[:limit].tolist())
+    sample = Split([clips.examples[row] for row in rows], clips.clips.select(rows))
+    for damage in sweep(loaded, clips):
+        if damage.modality != TEXT and loaded.assembly.text_only:
+            continue
+        component = loaded.recipe.component(Perturbation, damage.name)
+        if not component.of_sound:
             scores[damage] = score(loaded, scorer, split, perturb=[damage])[monitor]
+            continue
+        for point in {damage, attrs.evolve(damage, level=component.neutral_level)} - scores.keys():
+            with loaded.running():
+                scores[point] = scorer.metrics(split, split=perturbed(loaded, sample, [point]))[monitor]
     return scores
 
 
@@ -106,6 +120,8 @@ def robustness_sections(
         text.append("Lines are means over seeds, and bands reach one standard deviation to either side.")
     if any(len(folds) > 1 for seeds in measured.values() for folds in seeds.values()):
         text.append("A seed's score is the mean of its folds.")
+    if any(perturbations[name].of_sound for name, _ in curves):
+        text.append(f"The sound itself is damaged in at most {SOUND_CLIPS} clips, and their words stay as they are.")
     if len(cells) > MAX_CELLS:
         text.append(f"Only the reference and the best cells on validation are shown, {MAX_CELLS} in all.")
     text += ["The figures are in robustness.csv.", *notes.values()]
@@ -124,9 +140,9 @@ def _curves(measured: Cells, perturbations: Perturbations) -> Curves:
         for name, seeds in measured.items():
             read = {other.modality for other in runs[name][0] if other}
             if damage in runs[name][0] or damage.modality not in read:
-                for level, key in ((perturbations[damage.name].neutral_level, None), (damage.level, damage)):
+                for key in (attrs.evolve(damage, level=perturbations[damage.name].neutral_level), damage):
                     means = [float(np.mean([run.get(key, run[None]) for run in folds])) for folds in seeds.values()]
-                    curves[damage.name, damage.modality][name][level] = means
+                    curves[damage.name, damage.modality][name][key.level] = means
     return curves
 
 

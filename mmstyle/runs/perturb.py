@@ -13,10 +13,10 @@ from mmstyle.components import ContractError, blame_plugin, construct
 from mmstyle.contracts import Perturbation, PerturbationContext
 from mmstyle.data import Corpus
 from mmstyle.errors import UserError, suggest
-from mmstyle.extraction.extract import extract_again, sound_modalities
+from mmstyle.extraction.extract import extract_again
 from mmstyle.extraction.perturbed_sound import FixedChange
 from mmstyle.features.batches import OnDemand, Split
-from mmstyle.features.encode import encode
+from mmstyle.features.encode import encode, sound_modalities
 from mmstyle.registry import loadable
 from mmstyle.runs.load import LoadedModel
 

@@ -79,6 +79,9 @@ def check_outputs(recipe: Recipe, parts: list[tuple[str, Any]], outputs: int) ->
             ),
             "forward": lambda self, y, x, *_: require_shape("forward (see `dim`)", y, (*x.shape[:2], self.dim)),
         },
+        "encoder": {
+            "forward": lambda self, y, x, *_: require_shape("forward (see `dim`)", y, (*x.shape[:2], self.dim))
+        },
         "fusion": {"before": before, "after": after},
         "model": {"forward": predicted},
     }
