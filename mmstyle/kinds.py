@@ -40,6 +40,7 @@ _TABLE = [
     Kind("backbone", "backbones", "contracts:Backbone", group="backbone"),
     Kind("normalizer", "normalizers", "contracts:Normalizer", group="norm"),
     Kind("fusion", "fusion", "contracts:Fusion"),
+    Kind("encoder", "encoders", "contracts:VoiceEncoder", group="encoder"),
     Kind("loop", "loops", "contracts:Loop"),
     Kind("task", "tasks", "contracts:Task", ("vocabulary", "contracts:RewritingTask")),
     Kind("data", "data", "corpus.reader:Reader"),

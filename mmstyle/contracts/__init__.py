@@ -17,6 +17,7 @@ from mmstyle.contracts.modules import (
     Backbone,
     BackboneContext,
     BaseNorm,
+    EncoderContext,
     Fusion,
     FusionContext,
     Model,
@@ -29,6 +30,7 @@ from mmstyle.contracts.modules import (
     Rewriter,
     Tap,
     Tokenizer,
+    VoiceEncoder,
 )
 from mmstyle.contracts.perturbations import Perturbation, PerturbationContext
 from mmstyle.contracts.tasks import Rewrites, RewritingTask, Task
@@ -45,6 +47,7 @@ __all__ = [
     "Batch",
     "DataSpec",
     "Embedder",
+    "EncoderContext",
     "Extractor",
     "Fusion",
     "FusionContext",
@@ -77,5 +80,6 @@ __all__ = [
     "Tokenizer",
     "TrainingBatch",
     "Update",
+    "VoiceEncoder",
     "trait",
 ]

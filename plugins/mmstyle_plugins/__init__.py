@@ -38,6 +38,8 @@ def mmstyle_register(registry: Registries) -> None:
     registry.models.add("predictor", f"{here}.models.predictor:Predictor", default=True)
     registry.models.add("linear", f"{here}.models.linear:Linear")
     registry.models.add("self_mm", f"{here}.models.self_mm:SelfMM")
+    registry.models.add("speech_adapter", f"{here}.models.speech_adapter:SpeechAdapter")
+    registry.encoders.add("upper_blocks", f"{here}.encoders.upper_blocks:UpperBlocks")
     registry.models.add("vae", f"{here}.models.vae.model:VAE")
     registry.models.add("bart", f"{here}.models.bart.model:Bart")
 
