@@ -3,7 +3,6 @@
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-from mmstyle.features.scaler import LIMIT
 from mmstyle.recipe.options import execution_keys, unstructure
 from mmstyle.runs.load import LoadedModel
 from mmstyle.serving.graph import Flat
@@ -29,7 +28,7 @@ def describe_inputs(loaded: LoadedModel, flat: Flat) -> tuple[dict[str, Any], st
             "windows": scaler.windows,
             "mean": scaler.mean.tolist(),
             "std": scaler.std.tolist(),
-            "limit": LIMIT,
+            "limit": scaler.limit,
             "by_word": name in features.by_word,
             "extractor": _tool(loaded, "extractor", recipe.extract.extractors.get(name)),
         }
