@@ -1,5 +1,6 @@
 """Extractors and aligners: from a recording to frames, and to its words' times."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -38,6 +39,9 @@ class Extractor(Component):
     # A static `locate(config, modality, path)`: the file that it reads in place of a clip's recording.
     locate: Callable[[Any, str, Path], Path] | None = None
     feature_names: Callable[[Media], Sequence[str]] | None = None  # names the D features. All clips must agree
+    # Builds `extract` in torch alone, for sound.onnx: from [1, N] samples at 16 kHz to [F, D] frames.
+    graph: Callable[[], torch.nn.Module] | None = None
+    longest: float = math.inf  # the seconds of sound that `graph` takes
 
     @abstractmethod
     def extract(self, media: Media) -> tuple[np.ndarray, np.ndarray]:

@@ -89,7 +89,7 @@ def extract(
     for name, change in (changes or {}).items():
         plan.perturb(name, change)
     tools = {
-        name: Tool(recipe, "extractor", tool, device, loaded, 0 if whole_frames else _windows_read(recipe, name))
+        name: Tool(recipe, "extractor", tool, device, loaded, 0 if whole_frames else windows_read(recipe, name))
         for name, tool in extractors.items()
     }
     if plan.clips[WORDS]:
@@ -157,7 +157,7 @@ def extract_again(
     return extract(strict, Corpus(examples), device, trained={}, without=others, loaded=loaded, changes=changes).corpus
 
 
-def _windows_read(recipe: Recipe, modality: str) -> int:
+def windows_read(recipe: Recipe, modality: str) -> int:
     """Count the windows whose mean and standard deviation are all that the model reads of a clip; 0: it reads more."""
     if recipe.extract.aligner or not recipe.extract.summarise:
         return 0

@@ -2,11 +2,15 @@
 
 import attrs
 import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media
 from mmstyle.recipe import option
 from mmstyle_plugins.extractors._voice import RATE, averaged, voice
+from mmstyle_plugins.extractors._voice_graph import VoiceGraph, power_spectrum
 
 _WINDOW, _HOP, _FFT = 400, 160, 512
 _LOWEST, _HIGHEST = 50, 7000  # Hz. Above, resamplers differ, and so would two copies of one recording
@@ -39,3 +43,13 @@ class LogMel(Extractor):
         windows = np.lib.stride_tricks.sliding_window_view(centred, _WINDOW)[::_HOP] * np.hanning(_WINDOW + 1)[:-1]
         power = np.abs(np.fft.rfft(windows, _FFT) / (_WINDOW / 2)) ** 2
         return averaged(np.log(power @ self.filters + _FLOOR), start, _HOP / RATE, self.config.rate)
+
+    def graph(self) -> VoiceGraph:
+        filters = torch.from_numpy(self.filters).float()
+
+        def bands(wave: Tensor) -> Tensor:  # [1, N] -> [T, bands + 1], as in `extract`
+            centred = F.pad(wave, ((_WINDOW - _HOP) // 2,) * 2)
+            power = power_spectrum(centred, torch.hann_window(_WINDOW) / (_WINDOW / 2), _HOP, _FFT)
+            return (power[0].T @ filters + _FLOOR).log()
+
+        return VoiceGraph(bands, RATE / (self.config.rate * _HOP), self.config.trim, self.config.level)

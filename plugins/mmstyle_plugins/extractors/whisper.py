@@ -7,20 +7,18 @@ fills, and the blocks after the last chosen one are never run.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 import torch
-import torch.nn.functional as F
-from einops import rearrange
-from torch import Tensor
 
 from mmstyle import hub
 from mmstyle.contracts import Extractor, MediaContext
 from mmstyle.data import Media, cut_at_pauses
 from mmstyle.recipe import alternative_option, new_option, option
 from mmstyle_plugins.extractors._voice import RATE, averaged, joined, voice
+from mmstyle_plugins.extractors._voice_graph import VoiceGraph
+from mmstyle_plugins.extractors._whisper_encoder import load_encoder, read_config
 
 _KEY = "extractor.whisper.name"
 _STEP = 0.02  # seconds from one state to the next
@@ -56,21 +54,17 @@ class Whisper(Extractor):
         level: bool = False  # make all clips equally loud, if they were recorded at different gains
 
     def __init__(self, config: Config, context: MediaContext) -> None:
-        model = hub.load_model(config.name, _KEY, optional=("decoder.",))
-        if model.config.model_type != "whisper":
-            raise ValueError(f'"{config.name}" is a {model.config.model_type} model; try the extractor "speech"')
-        depth = len(model.encoder.layers)
+        sizes = read_config(config.name, _KEY)
+        depth = sizes["encoder_layers"]
         self.blocks = [config.block] if config.blocks is None else sorted(config.blocks or range(1, depth + 1))
         if self.blocks[-1] > depth:
             asked = f"block is {config.block}" if config.blocks is None else f"blocks goes up to {self.blocks[-1]}"
             raise ValueError(f'{asked}, but "{config.name}" has {depth}')
-        del model.encoder.layers[self.blocks[-1] :]
-        with hub.loading(config.name, _KEY) as transformers:
-            self.spectrogram = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
-        self.config, self.device, self.width = config, context.device, len(self.blocks) * model.config.d_model
-        self.fingerprint = hub.fingerprint(model.encoder)
-        self.longest = model.config.max_source_positions * _STEP
-        self.encoder = model.encoder.to(context.device)
+        encoder = load_encoder(config.name, _KEY, sizes, self.blocks)
+        self.config, self.device, self.width = config, context.device, len(self.blocks) * sizes["d_model"]
+        self.fingerprint = hub.fingerprint(encoder)
+        self.longest = sizes["max_source_positions"] * _STEP
+        self.encoder = encoder.to(context.device)
 
     def extract(self, media: Media) -> tuple[np.ndarray, np.ndarray]:
         return self.extract_batch([media])[0]
@@ -90,26 +84,9 @@ class Whisper(Extractor):
 
     @torch.inference_mode()
     def states(self, waves: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return each wave's [T, blocks · D] states. The clips lie end to end, so that no padding is computed."""
-        embedded = [self._embedded(wave) for wave in waves]
-        x, lengths = torch.cat(embedded), [len(clip) for clip in embedded]  # [sum of T, D]
-        kept = []
-        for number, block in enumerate(self.encoder.layers, 1):
-            x = x + _attention(block.self_attn, block.self_attn_layer_norm(x), lengths)
-            x = x + block.fc2(block.activation_fn(block.fc1(block.final_layer_norm(x))))
-            if number in self.blocks:
-                kept.append(x)
-        return [states.numpy() for states in torch.cat(kept, 1).cpu().split(lengths)]
+        """Return each wave's [T, blocks · D] states."""
+        return [states.cpu().numpy() for states in self.encoder.encode([torch.tensor(wave) for wave in waves])]
 
-    def _embedded(self, wave: np.ndarray) -> Tensor:
-        bands = self.spectrogram(wave, sampling_rate=RATE, padding="longest", return_tensors="pt").input_features
-        x = F.gelu(self.encoder.conv2(F.gelu(self.encoder.conv1(bands.to(self.device)))))[0].T  # [T, D]
-        return x + self.encoder.embed_positions.weight[: len(x)]
-
-
-def _attention(layer: Any, x: Tensor, lengths: list[int]) -> Tensor:
-    """Self-attention within each clip of `x`."""
-    projections = (layer.q_proj, layer.k_proj, layer.v_proj)
-    q, k, v = (rearrange(p(x), "t (h d) -> 1 h t d", h=layer.num_heads).split(lengths, dim=2) for p in projections)
-    mixed = torch.cat([F.scaled_dot_product_attention(*clip) for clip in zip(q, k, v, strict=True)], dim=2)
-    return layer.out_proj(rearrange(mixed, "1 h t d -> t (h d)"))
+    def graph(self) -> VoiceGraph:
+        config = self.config
+        return VoiceGraph(self.encoder, 1 / (config.rate * _STEP), config.trim, config.level, config.above_noise)
