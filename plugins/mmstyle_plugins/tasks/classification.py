@@ -46,6 +46,8 @@ class Classification(Task):
         per_class: bool = new_option(True, formerly=False)  # whether to give each class's F1, and their mean
         # whether to scale the logits on validation, so that a probability of 0.8 is right 8 times in 10
         calibrate: bool = new_option(True, formerly=False)
+        # divides the calibrated logits. Above 1 the model is less sure, as it should be of other corpora than its own
+        temperature: float = option(1.0, 0.01, 100)
 
     @staticmethod
     def claims(labels: Sequence[Any]) -> str | None:
@@ -58,6 +60,8 @@ class Classification(Task):
     def __init__(self, config: Config, data: DataSpec) -> None:
         if not 2 <= len(data.label_names) <= 10_000:
             raise ValueError(f"it takes from 2 to 10,000 classes, and the data has {len(data.label_names):,}")
+        if config.temperature != 1 and not config.calibrate:
+            raise ValueError("temperature divides the calibrated logits, so it needs calibrate = true")
         self.config, self.names, self.outputs = config, data.label_names, len(data.label_names)
         self.shares = np.array(data.label_mean or [1 / self.outputs] * self.outputs)
         # Each class then has the same part in the loss, and a clip's weight is still 1 on average.
@@ -75,7 +79,8 @@ class Classification(Task):
 
     def _temperature(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scale all logits by one factor, which leaves every decision as it is."""
-        return np.full(self.outputs, inverse_temperature(outputs, labels)), np.zeros(self.outputs)
+        scale = inverse_temperature(outputs, labels) / self.config.temperature
+        return np.full(self.outputs, scale), np.zeros(self.outputs)
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         decided = outputs.argmax(1)
