@@ -130,6 +130,8 @@ def _scores(loaded: LoadedModel, metrics: Mapping[str, Any], finished: bool) -> 
     else:
         note += f" The baseline ignores its input: {_text(loaded.scorer({}).baseline_name)}."
     note += " Test was never scored." * ("test" not in metrics)
+    if loaded.info.split_by:
+        note += f" The clips were split by {_text(loaded.info.split_by)}."
     if caveat := metrics.get("caveat"):
         note += f" Mind that {_text(caveat)}."
     return [note, _table(["Metric", *columns], rows)]

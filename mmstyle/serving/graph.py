@@ -5,8 +5,9 @@ import io
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,20 +83,29 @@ class Flat(nn.Module):
 
 @torch.no_grad()
 def write_graph(flat: Flat, path: Path) -> float:
-    """Save the model as ONNX, and give the largest difference of onnxruntime's outputs from torch's."""
+    """Save the model as ONNX, and return the largest difference of onnxruntime's outputs from torch's."""
+    axes = {name: {0: "batch", 1: f"{name.removesuffix('_mask')}_steps"} for name in flat.names()}
+    save_traced(flat, flat.random_input(_TRACED), axes, "outputs", path)
+    return _largest_difference(flat, path)
+
+
+def save_traced(
+    module: nn.Module, example: tuple[Tensor, ...], axes: Mapping[str, Mapping[int, str]], output: str, path: Path
+) -> None:
+    """Trace a module on an example, and save it. `axes` names each input, and the axes of it whose size is free."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read when onnxruntime is first imported
     import onnx_ir.passes.common as passes
 
-    names, free = flat.names(), torch.export.Dim.DYNAMIC
-    with _quiet(), onnx_recurrence(flat):
-        example = flat.random_input(_TRACED)
-        shapes = (tuple({0: free, 1: free} for _ in example),)
+    shapes = torch.export.ShapesCollection()
+    for tensor, free in zip(example, axes.values(), strict=True):
+        shapes[tensor] = dict.fromkeys(free, torch.export.Dim.DYNAMIC)
+    with _quiet(), onnx_recurrence(module):
         program = torch.onnx.export(
-            flat,
+            module,
             example,
-            dynamic_shapes=shapes,
-            input_names=names,
-            output_names=["outputs"],
+            dynamic_shapes=shapes.dynamic_shapes(module, example),
+            input_names=list(axes),
+            output_names=[output],
             opset_version=OPSET,
             optimize=False,
             verbose=False,
@@ -103,20 +113,38 @@ def write_graph(flat: Flat, path: Path) -> float:
     assert program is not None
     graph = program.model.graph
     for value in graph.inputs:
-        value.shape[0], value.shape[1] = "batch", f"{value.name.removesuffix('_mask')}_steps"
-    graph.outputs[0].shape[0] = "batch"
+        for axis, name in axes[value.name].items():
+            value.shape[axis] = name
+    graph.outputs[0].shape[0] = graph.inputs[0].shape[0]
+    _name_cast_types(graph)
     passes.ClearMetadataAndDocStringPass()(program.model)  # each node has a stack trace, with the user's paths
     program.save(path)
-    return _largest_difference(flat, path)
 
 
-def _largest_difference(flat: Flat, path: Path) -> float:
+def _name_cast_types(graph: Any) -> None:
+    """Turn each CastLike into a Cast. onnxruntime warns of every one that it cannot fold, whenever it loads them."""
+    import onnx_ir
+
+    for node in (node for node in graph if node.op_type == "CastLike"):
+        like = node.inputs[1]
+        if (dtype := like.dtype or getattr(onnx_ir.convenience.get_const_tensor(like), "dtype", None)) is not None:
+            node.op_type = "Cast"
+            node.resize_inputs(1)
+            node.attributes["to"] = onnx_ir.AttrInt64("to", dtype)
+
+
+def open_session(path: Path) -> Any:
+    """Open a graph in onnxruntime, quietly and on torch's number of threads."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-    session, largest = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"]), 0.0
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _largest_difference(flat: Flat, path: Path) -> float:
+    session, largest = open_session(path), 0.0
     for clips in _CHECKED:
         tensors = flat.random_input(clips)
         (got,) = session.run(None, {name: x.numpy() for name, x in zip(flat.names(), tensors, strict=True)})

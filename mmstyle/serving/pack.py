@@ -57,7 +57,9 @@ def pack(run: StrPath, out: StrPath, *, overrides: Overrides = (), plugins: Iter
         loaded.features.save(path)
         shutil.copyfile(opened._folder.weights, folder.weights)
         write(path / "README.md", pack_card(loaded, opened.metrics, info, by_hand, bool(record.keys)))
-        folder.finish(RunMetrics(metrics.valid, metrics.parameters, metrics.baseline, metrics.best_epoch, metrics.test))
+        # The scores by corpus stay out, since a corpus is named after its folder.
+        scores = metrics.valid, metrics.parameters, metrics.baseline, metrics.best_epoch, metrics.test
+        folder.finish(RunMetrics(*scores, caveat=metrics.caveat))
     if words := len(loaded.features.text.words):
         logger.warning(f"vocabulary.json lists {words:,} words of the data, and so any names that were spoken")
     for key in by_hand:
@@ -118,6 +120,8 @@ def _packed_info(loaded: LoadedModel, tables: Tables) -> RunInfo:
         components=components,
         sources={name: source for name, source in info.sources.items() if name in components},
         settings=settings,
+        split_by=info.split_by,
+        caveat=info.caveat,
         choice="",
         notes=[],
         hardware={},
