@@ -11,6 +11,7 @@ import numpy as np
 from mmstyle._files import as_list
 from mmstyle.components import blame_plugin
 from mmstyle.contracts import Backbone, Batch, DataSpec, Model, Rewriter, Rewrites, RewritingTask
+from mmstyle.corpus.downloads import LABEL_MEANINGS
 from mmstyle.data import Corpus
 from mmstyle.devices import World
 from mmstyle.errors import UserError
@@ -26,7 +27,7 @@ from mmstyle.families.base import (
     require_finite,
 )
 from mmstyle.families.given import read_rewrites
-from mmstyle.families.lines import rewrite, warn_of_unfit
+from mmstyle.families.lines import Rewritten, report, rewrite
 from mmstyle.features.batches import Split
 from mmstyle.features.fitted import Features
 from mmstyle.features.labels import labelled_for
@@ -41,6 +42,14 @@ from mmstyle.training.evaluation import each_clip
 from mmstyle.training.monitor import require_monitored, rewrite_scores
 
 
+def style_names(recipe: Recipe, spec: DataSpec) -> tuple[str, ...]:
+    """Return the name to show for each style: its label, or what that stands for in a corpus that mmstyle fetches."""
+    meanings = LABEL_MEANINGS.get(recipe.data.path.name.casefold() if recipe.data.path else "", {})
+    return (
+        tuple(meanings[label] for label in spec.label_names) if {*meanings} == {*spec.label_names} else spec.label_names
+    )
+
+
 class RewriteScorer(Scorer):
     """Rewrites each sentence to the style after its own, which of two styles is the other, and has it judged."""
 
@@ -50,6 +59,10 @@ class RewriteScorer(Scorer):
     @property
     def baseline_name(self) -> str:
         return "copy"
+
+    @property
+    def style_names(self) -> tuple[str, ...]:
+        return style_names(self.recipe, self.features.spec)
 
     @property
     def writer(self) -> Writer:
@@ -79,7 +92,9 @@ class RewriteScorer(Scorer):
         return self._task_metrics(self._rewrites(self._sample(name, split), self.world), final) | probes
 
     def rows(self, split: Split) -> list[Row]:
-        return self._rows(split, self._rewrites(split, self.world))
+        outputs, left = self._written(split, self.world)
+        report(left, [example.id for example in split.examples], "sentence")
+        return self._rows(split, self._to_judge(split, outputs))
 
     def scored(self, name: str) -> Scored:
         task, split = self._fitted_task, self._sample(name)
@@ -110,8 +125,10 @@ class RewriteScorer(Scorer):
         return (split or self.splits[name]).thinned(self.task.sample if name == "valid" else 0)
 
     def _rewrites(self, split: Split, world: World) -> Rewrites:
-        outputs = rewrite(self.model, self.writer, split.sentences, self._targets(split), self.recipe.train, world)
-        return self._to_judge(split, outputs)
+        return self._to_judge(split, self._written(split, world).lines)
+
+    def _written(self, split: Split, world: World) -> Rewritten:
+        return rewrite(self.model, self.writer, split.sentences, self._targets(split), self.recipe.train, world)
 
     def _targets(self, split: Split) -> np.ndarray:
         return (split.labels + 1) % self.task.outputs
@@ -187,10 +204,11 @@ class Rewriting:
 
     def transfer(self, scorer: Any, lines: Any, to: str | int, strength: float, beam: int | None) -> list[str]:
         spec = scorer.features.spec
-        styles = {name.casefold(): index for index, name in enumerate(spec.label_names)}
-        styles |= {name: index for index, name in enumerate(spec.label_names)}
+        names = scorer.style_names
+        exact = {name: index for each in (names, spec.label_names) for index, name in enumerate(each)}
+        styles = {name.casefold(): index for name, index in exact.items()} | exact
         if (style := styles.get(str(to), styles.get(str(to).casefold()))) is None:
-            raise UserError(f'--to: the run knows no style "{to}"; its styles are: {", ".join(spec.label_names)}')
+            raise UserError(f'--to: the run knows no style "{to}"; its styles are: {", ".join(names)}')
         if not 0 <= strength <= 10:
             raise UserError(f"--strength: must be from 0 to 10, not {strength}")
         if beam is not None and not 1 <= beam <= 100:
@@ -199,9 +217,12 @@ class Rewriting:
         if odd := [(number, line) for number, line in enumerate(lines, 1) if not isinstance(line, str)]:
             raise UserError(f"line {odd[0][0]} is {odd[0][1]!r:.40}, not text")
         limit = max(spec.longest, scorer.writer.least_limit)
-        warn_of_unfit(lines, scorer.writer, limit)
+        if not strength:
+            return list(lines)
         targets, train, search = np.full(len(lines), style), scorer.recipe.train, {"strength": strength, "beam": beam}
-        return rewrite(scorer.model, scorer.writer, lines, targets, train, scorer.world, limit, **search)
+        written, left = rewrite(scorer.model, scorer.writer, lines, targets, train, scorer.world, limit, **search)
+        report(left, [str(number) for number in range(1, len(lines) + 1)])
+        return written
 
     def baseline_recipes(self, recipe: Recipe) -> dict[str, str]:
         return {}

@@ -34,6 +34,23 @@ _END = rf"(?:[!?]|(?<![.]|(?i:{_SHORTENED}))\.)[\"'’”»)]{{0,3}}"
 _GAP = rf"(?<={_END})\s++(?![.!?)]|''|\"$)|(?<=\.\.|…)\s++(?=\p{{Lu}})|[^\S\n]*+\n\s*+"
 _OTHER_GAP = r"(?<=[。！？।؟][”’」』）]{0,3})\s*+(?![。！？”’」』）]|$)"  # Chinese, Japanese, Hindi and Arabic ends
 _BREAK = {"unicode": re.compile(rf"(?<=\S)({_GAP}|{_OTHER_GAP})"), "spaces": re.compile(rf"(?<=\S)({_GAP})")}
+# A URL, an e-mail address, a handle or a hashtag, without the marks that follow it in a sentence.
+ADDRESS = re.compile(
+    r"(?<![\w@#.+-])(?:(?:[a-z]{2,10}://|www\.)[^\s<>\"]+(?<![.,!?;:)'’”])|[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|[@#]\p{L}\w*"
+    r"|(?:[\w-]{1,63}\.){1,5}(?:com|org|net|edu|gov|io|co\.uk)\b(?:/[^\s<>\"]*(?<![.,!?;:)'’”]))?)",
+    re.IGNORECASE,
+)
+_NUMERAL = re.compile(r".*\p{N}|_num_$|\p{Sc}|%")  # a number, or the sign of a price or a share
+_MINOR = re.compile(r"an?|and|at|but|by|for|in|of|on|or|the|to|with")  # a heading gives these no capital
+_AFTER_SUBJECT = re.compile(  # the two tokens that follow a subject
+    r"(?:'s|is|was|has|had|does|did|seems|seemed|made|took|gave|told|said|came)\b.*"
+    r"|\w+ed (?:me|us|my|our|at|to|the|an?)"
+)
+_NO_NAME = re.compile(  # words that may stand before those verbs too
+    r"i|it|he|she|we|they|you|this|that|there|here|what|who|where|how|why|which|let|all|none|one|both|neither|not"
+    r"|(?:every|no|some|any)(?:thing|body|one)|never|always|just|also|still|only|and|but|so|then|even|have|\w{5,}ly"
+    r"|very|really|quite|pretty|super|too|well|got|felt|was|is"
+)
 
 
 def _straight(text: str, rules: Rules) -> str:
@@ -53,6 +70,41 @@ def tokens(line: str, rules: Rules = "unicode") -> list[str]:
     if rules == "spaces" or line.isascii():
         return _TOKEN["spaces"].findall(_key(line, rules))
     return [_key(match[0], rules) for match in _typed(line, rules)]
+
+
+def literals(line: str, rules: Rules = "unicode") -> list[str]:
+    """Return the tokens that a rewrite must keep as they are typed: names, numbers and the signs of prices."""
+    typed = [match[0] for match in _typed(line, rules)]
+    names = _names(typed)
+    return [word for place, word in enumerate(typed) if place in names or _NUMERAL.match(word)]
+
+
+def lost_literals(line: str, rewrite: str, rules: Rules = "unicode") -> list[str]:
+    """Return the `literals` of a line that its rewrite lacks."""
+    return list(Counter(literals(line, rules)) - Counter(match[0] for match in _typed(rewrite, rules)))
+
+
+def _is_heading(typed: Sequence[str]) -> bool:
+    """Say whether the tokens are in title case, where a capital marks no name."""
+    words = [
+        word for word in typed if word[0].isalpha() and not _MINOR.fullmatch(word) and not _CLOSING.fullmatch(word)
+    ]
+    return len(words) >= 3 and all(word[0].isupper() for word in words)
+
+
+def _names(typed: Sequence[str]) -> set[int]:
+    """Return the places of the names: words with a capital, unless all their letters are capitals.
+
+    The first word has a capital anyway. It counts if it is the subject, as in "Maria was" and "Maria Lopez's".
+    """
+    words = [place for place, word in enumerate(typed) if word[0].isalpha()]
+    if not words or _is_heading(typed):
+        return set()
+    names = {place for place in words if typed[place] not in (typed[place].lower(), typed[place].upper())}
+    first = words[0]
+    after = " ".join([word for place, word in enumerate(typed) if place > first and place not in names][:2])
+    is_subject = _AFTER_SUBJECT.fullmatch(after.replace("’", "'")) and not _NO_NAME.fullmatch(typed[first].lower())
+    return names if is_subject else names - {first}
 
 
 def commonest(lines: Iterable[str], limit: int, rules: Rules = "unicode") -> tuple[str, ...]:
@@ -82,17 +134,14 @@ def decode(
 def plain(line: str) -> list[str]:
     """Return a sentence's words as a pretrained model reads them, whether it was typed or tokenised.
 
-    Marks and clitics are spaced as in prose. All is in lower case but "I", and the names after the first word.
+    Marks and clitics are spaced as in prose. All is in lower case but "I" and the names.
     """
     typed = [match[0] for match in _typed(line, "unicode")]
-    lettered = [word for word in typed if word[0].isalpha()]
-    heading = not any(word.islower() for word in lettered if len(word) > 3) and len(lettered) > 3  # all in capitals
+    names = _names(typed)
     words: list[str] = []
-    opened = False
     for place, word in enumerate(typed):
-        name = opened and not heading and not word.isupper()
-        opened |= word[0].isalpha()
-        word = _STAND_INS.get(word.lower(), unicodedata.normalize("NFC", word) if name else _key(word, "unicode"))
+        spelt = unicodedata.normalize("NFC", word) if place in names else _key(word, "unicode")
+        word = _STAND_INS.get(word.lower(), spelt)
         would_merge = place and word[0] == words[-1][-1] == "."  # "... ." must read back as two marks
         if place and not would_merge and (_CLOSING.fullmatch(word) or _UNSPACED.match(word)):
             words[-1] += word
@@ -116,9 +165,16 @@ def _respelt(new: list[str], line: str, keys: list[str], ids: Container[str], ru
     """Join the `new` tokens. `keys` are the line's own, and `ids` the ordinary words, whose case may change."""
     typed = _typed(line, rules)
     as_typed = [line[match.start() : match.end()] for match in typed]
-    blocks = SequenceMatcher(None, keys, new, autojunk=False).get_matching_blocks()
-    kept = {block.b + k: block.a + k for block in blocks for k in range(block.size)}
+    matcher, names, heading = SequenceMatcher(None, keys, new, autojunk=False), _names(as_typed), _is_heading(as_typed)
+    kept = {block.b + k: block.a + k for block in matcher.get_matching_blocks() for k in range(block.size)}
+    shouted = {  # the new words that replace words in capitals
+        place
+        for _, start, end, new_start, new_end in matcher.get_opcodes()
+        for place in range(new_start, new_end)
+        if place not in kept and len(old := "".join(as_typed[start:end])) > 1 and old.isupper()
+    }
     spelling = {key: word for key, word in zip(keys, as_typed, strict=True) if key not in ids}
+    spelling |= {keys[place]: as_typed[place] for place in names}
     spaced = [line[: m.start()].endswith(" ") for m in typed if _CLOSING.fullmatch(m[0])]
     tokenised = sum(spaced) > len(spaced) / 2
     capitalised = next((letter.isupper() for letter in line if letter.isalpha()), False)
@@ -131,11 +187,13 @@ def _respelt(new: list[str], line: str, keys: list[str], ids: Container[str], ru
         if not tokenised:
             was_negated = None if source is None else keys[source + 1 : source + 2] == ["n't"]
             word = _stem(word, new[place + 1 : place + 2] == ["n't"], was_negated)
-        if line.isupper() or (key == "i" and not line.islower() and source is None):
+        first = opens and capitalised and key in ids and source not in names and (source is None or not place)
+        titled = heading and source is None and not _MINOR.fullmatch(key) and not _CLOSING.fullmatch(key)
+        if line.isupper() or place in shouted or (key == "i" and not line.islower() and source is None):
             word = word.upper()
-        elif opens and capitalised and key in ids and (source is None or not place):
+        elif first or titled:
             word = word[0].upper() + word[1:]
-        elif source == 0 and not opens and key in ids and key != "i" and word.istitle():
+        elif source == 0 and not (opens or heading or 0 in names) and key in ids and key != "i" and word.istitle():
             word = key  # it had its capital from standing first
         unspaced = rules != "spaces" and bool(_UNSPACED.match(key) or _UNSPACED.match(new[place - 1]))
         # A kept mark, such as a quote, keeps its side. In a script without spaces, so does every kept character.

@@ -17,6 +17,7 @@ from mmstyle import UserError
 from mmstyle.contracts import FIRST_WORD, DataSpec, Rewrites
 from mmstyle.data import Source
 from mmstyle.features import sentences
+from mmstyle.notes import collecting
 from mmstyle_plugins.data.lines import Lines
 from mmstyle_plugins.tasks._judges import LanguageModel, canonical
 from mmstyle_plugins.tasks.transfer import Transfer
@@ -87,9 +88,46 @@ def test_no_sentence_of_a_short_line_is_lost(run):
     assert run.transfer("the food was bad\nthe room was bad", "positive")[0].count("\n") == 1
 
 
-def test_text_unlike_the_training_data_draws_a_warning(run):
-    with pytest.warns(UserWarning, match="line 2: most words are new"):
-        run.transfer(["The food was bad at Joe's.", "Das Essen war schlecht."], "positive")
+def test_what_needs_no_rewrite_or_can_have_none_is_unchanged_with_a_note(run):
+    lines = ["The food was bad at Joe's.", "Das Essen war schlecht.", "The food was great.", "The room was."]
+    with collecting() as notes, pytest.warns(UserWarning, match="line [24]: a sentence .* is unchanged"):
+        first, *rest = run.transfer(lines, "positive")
+    assert re.fullmatch(rf"The food was {POSITIVE} at Joe's\.", first)
+    assert rest == lines[1:]
+    assert {note.kind: note.clips for note in notes} == {"unreadable": ("2",), "in style": ("3",), "no style": ("4",)}
+
+
+def test_a_rewrite_that_loses_a_name_or_a_number_is_refused(run, monkeypatch):
+    def drop_the_first(text, to, **_):
+        return [ids[mask][1:].tolist() for ids, mask in zip(*text, strict=True)]
+
+    monkeypatch.setattr(run.model, "rewrite", drop_the_first)
+    lines = ["Maria was bad.", "$5 was bad.", "www.bad.com/food was bad.", "The food at bad.com was bad."]
+    with pytest.warns(UserWarning, match="line 1, 2, 3: a sentence got no rewrite"):
+        assert run.transfer(lines, "positive") == [*lines[:3], "Food at bad.com was bad."]
+
+
+@pytest.mark.parametrize(
+    ("line", "literals"),
+    [
+        ("Maria was rude to us.", "Maria"),
+        ("Bill yelled at me and Dr. O'Neil.", "Bill Dr O'Neil"),
+        ("Best Buy's TVs cost $1,299.99, up 5%.", "Best Buy TVs $ 1,299.99 5 %"),
+        ("Terrible fried chicken, and I mean TERRIBLE.", ""),
+        ("Very disappointed at the end.", ""),
+        ("Nothing was good.", ""),
+        ("The Worst Pizza in Town", ""),
+    ],
+)
+def test_what_a_rewrite_must_keep(line, literals):
+    assert sentences.literals(line) == literals.split()
+
+
+def test_yelps_styles_have_names():
+    run = train(write_lines("yelp"), recipe="vae_quickstart")
+    assert run.transfer("the film was bad .", "Positive", strength=0) == ["the film was bad ."]
+    with pytest.raises(UserError, match="its styles are: negative, positive"):
+        run.transfer("the film was bad .", "2")
 
 
 def test_a_style_needs_training_sentences(run):
@@ -119,7 +157,7 @@ def test_a_table_of_three_styles_trains_and_other_data_is_judged_by_the_runs_own
     assert [run.transfer("The plot, it was okay!", style) for style in words] == [
         [f"The plot, it was {word}!"] for word in words.values()
     ]
-    Path("new.csv").write_text("text,label\n" + "\n".join(rows))
+    Path("new.csv").write_text("text,label\n" + "\n".join(rows).replace("The ", ""))
     assert run.evaluate("new.csv")["all"]["accuracy"] == 1
     assert [row["target"] for row in run.predict("new.csv")[:3]] == ["so-so", "ärgerlich", "Calm"]
 
@@ -152,6 +190,9 @@ def test_typed_and_tokenised_text_give_the_same_tokens(line, tokens):
         ("Can go.", "can n't go .", "Can't go."),
         ("Bad food, CA.", "good food , ca .", "Good food, CA."),
         ("i ca n't go .", "i ca go .", "i ca go ."),
+        ("The food was BAD.", "the food was very good .", "The food was VERY GOOD."),
+        ("The Food Was Bad", "the food was good", "The Food Was Good"),
+        ("Maria was bad.", "i can go , maria was good .", "I can go, Maria was good."),
         ("Bad food, bad :)", "good , good food . : )", "Good, good food. :)"),
     ],
 )
@@ -288,7 +329,7 @@ def test_metrics_against_sacrebleu_and_by_hand():
 
     expected = {"accuracy": 2 / 3, "self_bleu": bleu(sources), "ref_bleu": bleu(*zip(*references, strict=True))}
     expected |= {gm: math.sqrt(200 / 3 * expected[b]) for gm, b in (("gm_self", "self_bleu"), ("gm", "ref_bleu"))}
-    assert task.metrics(rewrites, final=True) == pytest.approx(expected | {"references": 2, "kept": 1})
+    assert task.metrics(rewrites, final=True) == pytest.approx(expected | {"references": 2, "kept": 1, "unchanged": 0})
     assert task.scores(rewrites).mean() == pytest.approx(expected["gm_self"])
     assert canonical("I didn’t pay $4.50...") == canonical("i did n't pay $ _num_ ...") == "i did n't pay $ _num_ ..."
 

@@ -90,11 +90,16 @@ class Transfer(RewritingTask):
             logger.warning("ref_bleu and gm are left out, since only some of the sentences have references")
         if not final:
             return metrics
-        kept = _kept(rewrites)
-        metrics["kept"] = float(kept.mean())
+        kept, pairs = _kept(rewrites), zip(rewrites.outputs, rewrites.sources, strict=True)
+        # The classifier misreads some sources, and a copy of one must not count as a rewrite.
+        changed = np.array([canonical(new) != canonical(old) for new, old in pairs])
+        metrics |= {"kept": float(kept.mean()), "unchanged": float(1 - changed.mean())}
         if self.grammar_judge:
             grammatical = self.grammar_judge.grammatical(rewrites.outputs)
-            metrics |= {"grammatical": float(grammatical.mean()), "joint": float((hits & kept & grammatical).mean())}
+            metrics |= {
+                "grammatical": float(grammatical.mean()),
+                "joint": float((hits & kept & grammatical & changed).mean()),
+            }
         if self.style_judge:
             metrics["second_accuracy"] = float((self.style_judge.styles(rewrites.outputs) == rewrites.targets).mean())
         if self.language_model:

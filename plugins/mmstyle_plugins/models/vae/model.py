@@ -20,7 +20,7 @@ from mmstyle.recipe import option
 from mmstyle_plugins.models.vae.beam import beam_search
 from mmstyle_plugins.models.vae.decoder import Decoder
 from mmstyle_plugins.models.vae.markers import Markers, neighbours, with_gaps
-from mmstyle_plugins.models.vae.search import search
+from mmstyle_plugins.models.vae.search import Judge, search
 
 END, START, GAP, RARE = 0, 1, 2, 3  # below FIRST_WORD; END is also what padding holds
 _STYLE_SAMPLE = 2000  # sentences of each style that give its mean
@@ -260,13 +260,17 @@ class VAE(Rewriter, nn.Module):
         ids, log_p = self.write(style, self._content(self._states(gapped), gapped), text.mask.sum(1) + _GROWTH, beam)
         return Stream(ids.flatten(0, 1), ids.flatten(0, 1) != END), log_p
 
-    def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
-        """Decode the content's mean with the target class's mean style."""
+    def rewrite(
+        self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None
+    ) -> list[list[int] | str]:
+        """Decode the content's mean with the target class's mean style, if the sentence has another style."""
         style = torch.lerp(self.style_of(text), self.class_styles[to], strength)
         goal = to if strength >= 1 else self.style_head(style).argmax(-1)  # a low strength stays on its own side
-        against = self.markers.against()[goal].gather(1, self.known(text.values)) * text.mask  # [B, T]
-        write = partial(self.candidates, beam=beam or self.config.beam)
-        return search(write, lambda x: self.style_head(self.style_of(x)), against, text, style, goal, self.config)
+        judge = Judge(lambda x: self.style_head(self.style_of(x)), self.markers, self.known)
+        rewrites = search(
+            partial(self.candidates, beam=beam or self.config.beam), judge, text, style, goal, self.config
+        )
+        return [reason or ids for reason, ids in zip(judge.reasons_to_leave(text, to), rewrites, strict=True)]
 
     @torch.no_grad()
     def _require_two_way_backbone(self) -> None:
