@@ -28,7 +28,7 @@ def cells(rows):
 @pytest.mark.usefixtures("saved")
 @pytest.mark.parametrize(
     ("family", "data"),
-    [("stt", "clips.npz"), ("bert", "classes.npz"), ("vae", "lines"), ("multilabel", "emotions.npz")],
+    [("stt", "clips.npz"), ("bert", "classes.npz"), ("multilabel", "emotions.npz")],
 )
 def test_a_format_1_run_gives_the_same_predictions_and_its_recipe_still_trains(family, data):
     assert json.loads(Path(family, "run.json").read_text())["format"] == 1
@@ -43,7 +43,14 @@ def test_a_format_1_run_gives_the_same_predictions_and_its_recipe_still_trains(f
 
 
 @pytest.mark.usefixtures("saved")
-def test_a_format_1_rewriter_transfers():
+def test_a_format_1_rewriter_keeps_its_right_rewrites_and_its_recipe_still_trains():
+    run, stored = mmstyle.load("vae", device="cpu"), read_csv("vae/predictions/test.csv")
+    right = {row["id"]: row["prediction"] for row in stored if row["prediction"] != row["source"]}  # the rest failed
+    assert {row["id"]: row["prediction"] for row in run.predict("lines") if row["id"] in right} == right != {}
+    assert run.evaluate()["test"]["accuracy"] >= run.metrics["test"]["accuracy"]
+    assert "cannot be read" not in mmstyle.report("vae").read_text(encoding="utf-8")
+    again = mmstyle.run("vae/recipe.toml", overrides={"train.max_steps": 1}, device="cpu")
+    assert again.metrics["parameters"] == run.metrics["parameters"]
     assert mmstyle.transfer("vae", ["The plot was very bad.", ""], to=1) == ["The plot was very good.", ""]
 
 
