@@ -22,6 +22,7 @@ from mmstyle.media.work import CHUNK_SECONDS, Compute, Item, Result, complete, i
 from mmstyle.recipe.options import execution_keys, former_keys, unstructure
 from mmstyle.recipe.resolve import Recipe
 from mmstyle.storage.store import Store
+from mmstyle.training.evaluation import without_tf32
 
 _KEY_FORMAT = 1
 _CPU_BATCH_SECONDS = 30.0  # more is no faster on a CPU. A GPU gets a whole chunk
@@ -64,12 +65,8 @@ class Tool:
         kept: LoadedTools | None = None,
         windows: int = 0,
     ) -> None:
-        self.kind, self.name, self.device, self.jobs = (
-            kind,
-            name,
-            device,
-            recipe.extract.jobs if device.type == "cpu" else 1,
-        )
+        self.kind, self.name, self.device = kind, name, device
+        self.jobs = recipe.extract.jobs if device.type == "cpu" else 1  # one model on an accelerator
         self.recipe = recipe.selecting(kind, name)
         kept = {} if kept is None else kept
         if (kind, name) not in kept:
@@ -91,6 +88,7 @@ class Tool:
         with torch.random.fork_rng(devices=[]):
             return construct(self.recipe, Extractor if self.kind == "extractor" else Aligner, MediaContext(self.device))
 
+    @without_tf32()
     def run(self, clips: Sequence[Clip], label: str) -> dict[str, str]:
         """See that the store has these clips, and return the faults of those that it cannot have, by key."""
         method, name = (_extracted, "extract") if self.kind == "extractor" else (_aligned, "align")

@@ -1,26 +1,42 @@
 """Running a model over a whole split, without gradients. Always in fp32, so that scores hold on any device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
-from mmstyle.contracts import Batch, Model
+from mmstyle.contracts import Batch
 from mmstyle.devices import World
 from mmstyle.features.batches import Clips
 from mmstyle.recipe import TrainConfig
-from mmstyle.training.loader import batch_to, epoch_batches
+from mmstyle.training.loader import batch_to
 
 T = TypeVar("T")
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Compute in true fp32. By default cuDNN rounds the inputs of convolutions and LSTMs to TF32's 10 bits."""
+    backends = (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul)
+    before = [backend.fp32_precision for backend in backends]
+    try:
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
+
+
 @torch.no_grad()
+@without_tf32()
 def each_clip(
     model: nn.Module, function: Callable[[Batch], Iterable[T]], clips: Clips, train: TrainConfig, world: World
 ) -> list[T]:
-    """Run `function` over the clips, each once, and give its results in their order on every rank."""
+    """Run `function` over the clips, each once, and return its results in their order on every rank."""
     model.eval()
     mine = np.argsort(clips.lengths(), kind="stable")[world.rank :: world.size].tolist()
     size = train.micro_batch_size or -(-train.batch_size // world.size)
@@ -34,11 +50,3 @@ def each_clip(
 def infer(model: nn.Module, clips: Clips, train: TrainConfig, world: World) -> np.ndarray:
     """Compute the model's [N, outputs] for all the clips."""
     return np.stack(each_clip(model, lambda batch: model(batch).values.float().cpu().numpy(), clips, train, world))
-
-
-@torch.no_grad()
-def measure(model: Model, clips: Clips, train: TrainConfig, world: World) -> None:
-    """Show the training data to a model that keeps statistics of it. Each rank sees all, and so gets the same."""
-    if show := model.measure:
-        model.eval()
-        show(batch_to(clips.batch(rows), world.device) for rows in epoch_batches(clips.lengths(), train, epoch=0))

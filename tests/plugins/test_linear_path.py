@@ -81,3 +81,11 @@ def test_soft_targets_are_the_shares_of_the_votes():
     settings = {"data.raters": "soft", "task.classification.calibrate": False}
     run = mmstyle.run("linear", data="votes.csv", overrides=settings | {"loop.lbfgs.penalty": 0.0, "train.epochs": 1})
     assert [row["p_yes"] for row in run.predict(["good", "bad"])] == pytest.approx([0.75, 0.25], abs=0.01)
+
+
+def test_scoring_turns_tf32_off_and_then_back():
+    run, seen, before = train(path := write_npz("d.npz", make_clips())), [], torch.backends.cudnn.rnn.fp32_precision
+    run.model.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.rnn.fp32_precision))
+    run.predict(path)
+    assert set(seen) == {"ieee"}
+    assert torch.backends.cudnn.rnn.fp32_precision == before == "tf32"

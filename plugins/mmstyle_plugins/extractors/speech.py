@@ -18,6 +18,8 @@ from mmstyle_plugins.extractors._voice import RATE, averaged, joined, voice
 
 _KEY = "extractor.speech.name"
 _LONGEST = 20.0  # seconds in one pass, about the longest that these models were trained on
+# These change the frames, and do not show in the weights.
+_SETTINGS = ("do_stable_layer_norm", "num_attention_heads", "hidden_act", "feat_extract_activation", "conv_stride")
 
 
 class Speech(Extractor):
@@ -43,9 +45,9 @@ class Speech(Extractor):
         del model.encoder.layers[config.block :]
         self.inputs = hub.load_preprocessor(config.name, _KEY)
         self.config, self.device, self.width = config, context.device, model.config.hidden_size
-        self.fingerprint = hub.fingerprint(model.encoder) + hub.fingerprint(
-            model.feature_extractor, model.feature_projection, self.inputs.do_normalize
-        )
+        settings = [self.inputs.do_normalize, *(getattr(model.config, key, None) for key in _SETTINGS)]
+        front = hub.fingerprint(model.feature_extractor, model.feature_projection, *settings)
+        self.fingerprint = hub.fingerprint(model.encoder) + front
         self.model = model.to(context.device)
         # Some models put a norm after their last block, so the states are read from the block itself.
         self.model.encoder.layers[-1].register_forward_hook(self._keep)
