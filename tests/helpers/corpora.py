@@ -1,11 +1,19 @@
 """Small synthetic corpora in each layout."""
 
+import functools
+import io
+import os
 import pickle
+import wave
 from pathlib import Path
 
 import numpy as np
 
 import mmstyle
+from mmstyle.corpus.read import read
+from mmstyle.discovery import discover
+from mmstyle.recipe import files
+from mmstyle.recipe.resolve import resolve
 
 WORDS = ["good", "bad", "film", "plot", "very", "the", "was", "awful", "superb", "fine"]
 
@@ -105,3 +113,34 @@ def write_lines(folder, styles=None, pattern="{split}.{style}", counts=(24, 6, 6
             lines = [f"the {['film', 'plot'][i % 2]} was {'very ' * (i % 3)}{word} .\n" for i in range(count)]
             Path(folder, pattern.format(split=split, style=style)).write_text("".join(lines))
     return Path(folder).resolve()
+
+
+_catalog = functools.cache(discover)
+
+
+def read_data(data, settings=None, *, new=False):
+    """Read a path, or several, as a recipe for recordings does. With `new`, as a finished run reads its input."""
+    written = files.read("quickstart", {"use.data": "auto", "extract.modalities.audio": "logmel"} | (settings or {}))
+    if new:
+        return read(resolve(written, _catalog()), Path(data).absolute(), every_row=True)[1]
+    return read(resolve(files.with_flags(written, data), _catalog()))[1]
+
+
+def write_files(contents):
+    """Write text files by path. A list of paths gives files that only have to exist."""
+    for name, content in (contents if isinstance(contents, dict) else dict.fromkeys(contents, "")).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def silence(seconds, channels=1, rate=8000):
+    """A WAV file's bytes."""
+    with wave.open(content := io.BytesIO(), "wb") as file:
+        file.setparams((channels, 2, rate, 0, "NONE", ""))
+        file.writeframes(bytes(2 * channels * round(seconds * rate)))
+    return content.getvalue()
+
+
+def stretches(corpus):
+    """Each clip's file from the working folder, its start, its end and its label."""
+    return [(os.path.relpath(e.recording.path), e.recording.start, e.recording.end, e.label) for e in corpus.examples]

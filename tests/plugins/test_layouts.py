@@ -1,5 +1,6 @@
 """Folders of split files, MFN's HDF5, the oddities of MMSA's files, and labels of several columns."""
 
+import json
 import re
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def test_a_run_on_split_files_scores_them_again_and_predicts_on_a_plainer_table(
         ("test_sent_emo.csv", "<html>Quota exceeded", r"test_sent_emo.csv: is an HTML page"),
         ("test_sent_emo.csv", "text,emotion\na,1", "test_sent_emo.csv has labels such as 1.0, but train_sent_emo.csv"),
         ("test_sent_emo.csv", "text,mood\na,b", r'test_sent_emo.csv.*data.table.label: line 1 has no "Emotion"'),
-        ("test_sent_emo.csv", "text,emotion\na,joy\nb,", "line 3 of test_sent_emo.csv .*missing"),
+        ("test_sent_emo.csv", "text,emotion,split\na,joy,test\nb,joy,later", "line 3 of test_sent_emo.csv .*'later'"),
     ],
     ids=range(6),
 )
@@ -220,6 +221,9 @@ def test_a_run_from_before_that_keeps_the_rows_and_its_predictions():
     recipe = run.path / "recipe.toml"
     before, removed = re.subn(r"legacy = \[[^]]*\]\n", "", recipe.read_text())
     recipe.write_text(before)
+    info = json.loads((run.path / "run.json").read_text())
+    del info["settings"]["data.legacy"]
+    (run.path / "run.json").write_text(json.dumps(info))
     saved = [float(row["prediction"]) for row in read_csv(run.path / "predictions/test.csv")]
     assert removed == 1
     assert predictions(mmstyle.load(run.path), path)[30:] == pytest.approx(saved, abs=1e-5)

@@ -1,6 +1,7 @@
 """Finding the files that a table names, also where they lack their ending or lie in another folder."""
 
 import os
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,7 @@ from mmstyle_plugins.data._rows import Place
 
 _ABOVE = 4  # folders above the table's from which its paths may start
 _SEARCHED = 500_000  # files below it
+_FOR_SOUND = re.compile(r"(?i)audio|video|wav|mp3|flac|clip|sound|recording|media|data")  # how such folders are named
 
 
 def find_files(cells: Mapping[Place, str], folder: Path, source: Source, column: str) -> dict[str, Path]:
@@ -77,7 +79,8 @@ class _Finder:
 
     def refuse_if_beside(self, folder: Path, name: str) -> None:
         """Suggest a folder beside the table's. It is not taken unasked, since it may hold another corpus."""
-        for other in (folder.absolute().parent, *islice(_listed(folder.absolute().parent), 200)):
+        above = folder.absolute().parent
+        for other in (above, *(path for path in _listed(above) if _FOR_SOUND.match(path.name))):
             if self.by_stem(other).get(PurePosixPath(name).stem):
                 raise ValueError(
                     f'none of its files is there, such as "{name:.80}". If they are those in {other}, say so: '

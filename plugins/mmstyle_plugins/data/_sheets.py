@@ -121,9 +121,7 @@ def _media(sheet: Sheet, places: Places, options: Options, source: Source) -> di
     """Return each row's recordings: that of its `file`, and that of each `MODALITY_file`."""
     columns = _file_columns(sheet, places, options, source)
     if not columns and not places["text"]:
-        raise ValueError(
-            f"line {sheet.header.line}: name a column with data.table.text or data.table.file: {sheet.header}"
-        )
+        raise ValueError(f"name a column with data.table.text or data.table.file: {sheet.header}")
     try:
         media = _located(sheet, columns, places, options, source) if columns else {}
     except ValueError as error:

@@ -24,7 +24,8 @@ class Npz(Reader):
 
     @staticmethod
     def recognises(source: Source) -> bool:
-        return source.head.startswith(b"PK")
+        other_archive = source.path.suffix.lower() in (".zip", ".xlsx", ".ods") and b".npy" not in source.head[:1024]
+        return source.head.startswith(b"PK") and not other_archive
 
     def __init__(self, config: Config, source: Source) -> None:
         self.path = source.path

@@ -56,7 +56,7 @@ class Table(Reader):
             return True
         if is_json(source):
             # One object around everything is a file of settings, or an index.
-            rows = re.search(r"^\ufeff?\s*\[|\}\s*\{|^\ufeff?\s*\{.*\}\s*$", _head(source))
+            rows = re.search(r"^\ufeff?\s*\[|\}\s*\{", _head(source))
             return suffix in (".jsonl", ".ndjson") or bool(rows and worth(keys_at_start(source), {}))
         keys = _keys(source)
         return worth(keys, {}) > 1  # a lone "file" is no sign of a table
