@@ -11,17 +11,20 @@ from mmstyle.contracts import (
     Backbone,
     BackboneContext,
     DataSpec,
+    EncoderContext,
     Fusion,
     Model,
     ModelContext,
     Normalizer,
     NormSite,
     Tokenizer,
+    VoiceEncoder,
 )
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.devices import World
 from mmstyle.errors import UserError, suggest
 from mmstyle.features.context import CONTEXT
+from mmstyle.features.encode import encoded_modality
 from mmstyle.kinds import KINDS
 from mmstyle.nn.transformer import PlainNorm
 from mmstyle.notes import Note
@@ -105,6 +108,8 @@ def build(recipe: Recipe, data: DataSpec, world: World | None = None) -> Assembl
         raise recipe.error("train.freeze: leaves nothing to train")
     if assembly.fuses and "fusion" not in dict(assembly.parts):
         raise recipe.error(f'use.fusion: the model "{recipe.use["model"]}" takes no fusion')
+    if "encoder" in recipe.use and "encoder" not in dict(assembly.parts):
+        raise recipe.error(f'use.encoder: the model "{recipe.use["model"]}" takes no encoder')
     if world:
         model.to(world.device)
     return assembly
@@ -171,6 +176,12 @@ def _assemble(recipe: Recipe, data: DataSpec) -> Assembly:
         sites.append((site, module))
         return module
 
+    def encoder(modality: str, style_dim: int) -> tuple[str, VoiceEncoder]:
+        extractor = recipe.config("extractor", recipe.extract.extractors[modality])
+        context = EncoderContext(modality, data.modalities[modality], extractor, style_dim, norm)
+        return modality, part(VoiceEncoder, context)
+
+    voice = encoded_modality(recipe)
     task = construct(recipe, AnyTask, data)
     set_monitor(recipe, task)
     context = ModelContext(
@@ -181,6 +192,7 @@ def _assemble(recipe: Recipe, data: DataSpec) -> Assembly:
         reads_pooled=recipe.component(Fusion).reads_pooled,
         norm=norm,
         loss=task.loss,
+        encoder=partial(encoder, voice) if voice else None,
     )
     model = part(Model, context)
     add_calibration(model, task)
