@@ -6,8 +6,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
@@ -16,6 +17,7 @@ from mmstyle.errors import UserError
 
 StrPath = str | os.PathLike[str]
 
+_WINDOWS = os.name == "nt"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _cache: ContextVar[Path | None] = ContextVar("cache", default=None)
 
@@ -81,12 +83,22 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(lambda: partial.replace(path))
     except OSError as error:
         error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Replace or delete a file. Windows refuses that while any process reads it, so there wait for up to a minute."""
+    for _ in range(600 if _WINDOWS else 0):
+        with suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.1)
+    change()
 
 
 def write(path: Path, content: str | bytes) -> None:

@@ -37,7 +37,7 @@ class File:
         whole = self.header.seconds if self.header else _guessed_seconds(self.stamp[0])
         return max(0.1, min(whole, media.end or whole) - media.start)
 
-    def fault(self, media: Media, needs_sound: bool) -> str | None:
+    def fault(self, media: Media, needs_sound: bool, longest: float = MAX_SECONDS) -> str | None:
         """Say why this clip of the file cannot be used, if it cannot."""
         if self.header is None:
             return None
@@ -52,8 +52,8 @@ class File:
         if media.start >= whole or (media.end or 0) > whole + _OVERRUN:
             span = f"from {media.start:g} s" + ("" if media.end is None else f" to {media.end:g} s")
             return f"is {whole:.1f} s long, so it has no clip {span}"
-        if (seconds := self.seconds(media)) > MAX_SECONDS:
-            return f"is {seconds:,.0f} s long, and the limit is {MAX_SECONDS} s a clip; cut it with start and end"
+        if (seconds := self.seconds(media)) > longest:
+            return f"is {seconds:,.0f} s long, and the limit is {longest:,} s a clip; cut it with start and end"
         return None
 
 

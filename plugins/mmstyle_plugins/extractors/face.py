@@ -51,22 +51,28 @@ class Face(Extractor):
             import cv2
             from cv2.data import haarcascades
 
-            cascades = Path(haarcascades)
-            self.detector = cv2.CascadeClassifier(str(cascades / "haarcascade_frontalface_alt2.xml"))
+            self.detector = cv2.CascadeClassifier()
         except (ImportError, AttributeError):
             raise ValueError('it needs OpenCV 4, the extra "face": pip install "opencv-python-headless<5"') from None
+        # Read here, since on Windows OpenCV cannot open a path that has letters outside ASCII.
+        cascade = Path(haarcascades, "haarcascade_frontalface_alt2.xml").read_text(encoding="utf-8")
+        storage = cv2.FileStorage(cascade, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        self.detector.read(storage.getFirstTopLevelNode())
         model = hub.load_model(config.name, _KEY, optional=("pooler.",))
         model = getattr(model, "vision_model", model)  # of a model of pictures and text, such as CLIP
         accepted = inspect.signature(model.forward).parameters
         if "pixel_values" not in accepted:
             raise ValueError(f'"{config.name}" is a {model.config.model_type} model, and takes no pictures')
-        with hub.loading(config.name, _KEY) as transformers:
-            settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(config.name)
+        settings = hub.load_preprocessor(config.name, _KEY, pictures=True)
         self.mean, self.std = (torch.tensor(settings.get(key, 0.5)) for key in ("image_mean", "image_std"))
         self.flags = {"interpolate_pos_encoding": True} if "interpolate_pos_encoding" in accepted else {}
+        self.masks = "noise" in accepted
+        if self.masks:  # ViT-MAE, which even in eval mode drops patches at random and shuffles the rest
+            model.config.mask_ratio = 0.0
         # The pooler is not used, and is random if the checkpoint lacks it.
         used = torch.nn.ModuleList(part for name, part in model.named_children() if name != "pooler")
-        self.config, self.device, self.fingerprint = config, context.device, hub.fingerprint(used)
+        self.config, self.device = config, context.device
+        self.fingerprint = hub.fingerprint(used, self.mean.tolist(), self.std.tolist())
         self.model = model.to(context.device)
         self.width = self._states([np.zeros((config.size, config.size, 3), np.uint8)]).shape[1]
 
@@ -98,7 +104,11 @@ class Face(Extractor):
     def _states(self, crops: list[np.ndarray]) -> np.ndarray:
         """Give each crop's last states, averaged over its patches, as [N, D]."""
         pixels = ((torch.from_numpy(np.stack(crops)) / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
-        states = self.model(pixel_values=pixels.to(self.device), **self.flags).last_hidden_state
+        flags: dict[str, object] = dict(self.flags)
+        if self.masks:  # the patches are sorted by this, so they keep their order
+            patches = (self.config.size // self.model.config.patch_size) ** 2
+            flags["noise"] = torch.arange(patches, device=self.device).expand(len(crops), -1)
+        states = self.model(pixel_values=pixels.to(self.device), **flags).last_hidden_state
         return (states.mean(1) if states.ndim == 3 else states.mean((2, 3))).cpu().numpy()
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from pathlib import Path
 
 import attrs
@@ -14,6 +15,7 @@ from mmstyle.recipe import option
 MAX_BYTES = 1 << 30
 
 _TIMES = ("timestamp", "frametime", "start", "time")  # OpenFace, openSMILE, its Python package, and others
+_TIMEDELTA = re.compile(r"(\d+) days?(?: (\d+):(\d+):([\d.]+))?")  # pandas drops the clock if all are whole days
 _BOOKKEEPING = {*_TIMES, "end", "", "frame", "frameindex", "face_id", "confidence", "success", "name", "file", "class"}
 
 
@@ -30,7 +32,7 @@ class Table(Extractor):
         beside: str = "{stem}.csv"
         columns: str = ".*"  # a regular expression that the whole name of each wanted column fits, such as "AU.*_r"
         confidence: float = option(0.75, 0, 1)  # frames under this in a column `confidence` count as failed
-        rate: float = option(0.0, 0, 1e6)  # frames a second, for files that have no column of times
+        rate: float = option(0.0, 0, 1e6)  # frames a second, for files whose times are missing or all 0
 
     def __init__(self, config: Config, context: MediaContext) -> None:
         self.config = config
@@ -53,7 +55,7 @@ class Table(Extractor):
         names = sorted(name for name in header if name.lower() not in _BOOKKEEPING and self.wanted.fullmatch(name))
         if not names:
             raise BadMedia(f'has no column of features that fits "{self.config.columns}"')
-        if twice := [name for name in names if names.count(name) > 1]:
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise BadMedia(f'has two columns called "{twice[0]:.40}"')
         return names
 
@@ -64,17 +66,21 @@ class Table(Extractor):
         def column(place: int) -> np.ndarray:
             return np.array([_number(row[place], line, header[place]) for line, row in rows.items()])
 
-        frames = np.stack([column(header.index(name)) for name in self._features(header)], axis=1)
-        if time := next((name for name in _TIMES if name in places), None):
-            starts = column(places[time])
-        elif self.config.rate or len(rows) <= 1:  # one row sums up the whole recording
-            starts = np.arange(len(rows)) / (self.config.rate or 1)
-        else:
-            raise BadMedia(f"has no column of times ({', '.join(_TIMES)}); set extractor.table.rate")
+        exact = {name: place for place, name in enumerate(header)}
+        frames = np.stack([column(exact[name]) for name in self._features(header)], axis=1)
+        time = next((name for name in _TIMES if name in places), None)
+        starts = column(places[time]) if time else np.zeros(len(rows))
+        # OpenFace gives every image of a folder the time 0. The faces of one picture share its frame's number too.
+        one_picture = "frame" in places and len(set(column(places["frame"]))) < len(rows)
+        if len(rows) > 1 and not starts.any() and not one_picture:
+            if not self.config.rate:
+                lack = "its times are all 0" if time else f"has no column of times ({', '.join(_TIMES)})"
+                raise BadMedia(f"{lack}; set extractor.table.rate, the frames a second")
+            starts = np.arange(len(rows)) / self.config.rate
         steps = np.diff(starts)
         if not (np.isfinite(starts).all() and (steps > 0).all()):
             raise BadMedia("its times do not rise from row to row. If it follows several faces, keep one")
-        # A frame lasts until the next, but not across a gap.
+        # A frame lasts until the next, but not across a gap. A single row sums up the whole recording.
         usual = np.median(steps) if len(steps) else 1e6
         ends = starts + np.minimum(np.append(steps, usual), usual)[: len(starts)]
         kept = (ends > media.start + 1e-6) & (starts < (np.inf if media.end is None else media.end))
@@ -108,8 +114,9 @@ def _read(path: Path, header_only: bool = False) -> tuple[list[str], dict[int, l
 
 def _number(cell: str, line: int, column: str) -> float:
     try:
-        if clock := re.fullmatch(r"0 days (\d+):(\d+):([\d.]+)", cell):  # a time, as pandas writes it
-            return 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+        if "day" in cell and (clock := _TIMEDELTA.fullmatch(cell.strip())):
+            days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         return float(cell.replace(",", ".").strip() or "nan")
     except ValueError:
         raise BadMedia(f'line {line}: "{cell:.40}" in the column "{column:.40}" is not a number') from None

@@ -80,12 +80,13 @@ class _Worker:
     """The study's end of the pipe to one process. A crash costs one job: the next gets a new worker."""
 
     def __init__(self) -> None:
-        # In a session of its own, Ctrl-C reaches only the study, which then closes the pipe.
+        # In a session of its own, or on Windows a group, Ctrl-C reaches only the study, which then closes the pipe.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         assert self.process.stdin
         assert self.process.stdout
