@@ -7,6 +7,7 @@ from mmstyle.corpus.source import Source, as_text
 from mmstyle.media.alignment import align, cut_at_pauses
 from mmstyle.media.decoding import BadMedia, probe
 from mmstyle.media.recording import Media
+from mmstyle.media.speech import has_speech
 from mmstyle.notes import Note, warn
 from mmstyle.storage.cache import cached
 
@@ -24,6 +25,7 @@ __all__ = [
     "column_key",
     "corpus_from_arrays",
     "cut_at_pauses",
+    "has_speech",
     "probe",
     "read_json",
     "reading",
