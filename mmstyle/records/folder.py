@@ -10,7 +10,7 @@ import attrs
 import filelock
 
 from mmstyle import upgrade
-from mmstyle._files import make_folder, reading, write, write_json
+from mmstyle._files import make_folder, patiently, reading, write, write_json
 from mmstyle.errors import TrainingError, UserError
 from mmstyle.records import checksums
 from mmstyle.records.io import converter, read_record
@@ -155,7 +155,7 @@ class RunFolder:
         content = (json.dumps(metrics.as_dict(), indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
         checksums.record(self.path, self._results(), {self.metrics.name: content})
         write(self.metrics, content)
-        self.checkpoint.unlink(missing_ok=True)
+        patiently(lambda: self.checkpoint.unlink(missing_ok=True))
 
     def read_clips(self) -> ScoredClips:
         self.require_unpacked("a report or a study")
