@@ -19,6 +19,21 @@ def chord(seconds, rate=16_000):
     return (0.1 * tones * np.sin(np.pi * 1.3 * time) ** 2).astype(np.float32)
 
 
+def spoken(seconds, seed=0, pitch=120.0):
+    """Synthetic vowels at 16 kHz, five syllables a second, which Silero VAD takes for speech."""
+    rng, time = np.random.default_rng(seed), np.arange(round(seconds * 16_000)) / 16_000
+    vowels = np.array([(730, 1090, 2440), (270, 2290, 3010), (530, 1840, 2480), (570, 840, 2410), (300, 870, 2240)])
+    steps = np.arange(0, seconds + 0.4, 0.2)
+    formants = [np.interp(time, steps, hertz) for hertz in vowels[rng.integers(5, size=len(steps))].T]
+    f0 = pitch * np.interp(time, steps, rng.uniform(0.85, 1.15, len(steps)))
+    phase = 2 * np.pi * np.cumsum(f0) / 16_000
+    voice = sum(
+        np.sin(k * phase) / k**0.7 * sum(1 / (1 + ((k * f0 - hertz) / 90) ** 2) for hertz in formants)
+        for k in range(1, 30)
+    )
+    return (0.2 * voice * (0.15 + np.cos(np.pi * 5 * time) ** 2)).astype(np.float32)
+
+
 def write_media(path, sound=None, pictures=None, *, rate=16_000, layout="mono", codec=None, prepare=None, **options):
     """`sound` is samples, or (time, samples) stretches; `pictures` is (time, [H, W, 3]) pairs."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +85,9 @@ def tiny_whisper(folder):
     ids = {"eos_token_id": 256, "pad_token_id": 256, "bos_token_id": 256, "decoder_start_token_id": 257}
     sizes = {"layers": 3, "attention_heads": 2, "ffn_dim": 16}
     sizes = {f"{side}_{key}": value for side in ("encoder", "decoder") for key, value in sizes.items()}
-    config = transformers.WhisperConfig(vocab_size=len(vocabulary), d_model=16, init_std=0.2, **sizes, **ids)
+    config = transformers.WhisperConfig(
+        vocab_size=len(vocabulary), d_model=16, init_std=0.2, max_target_positions=64, **sizes, **ids
+    )
     torch.manual_seed(0)
     transformers.WhisperForConditionalGeneration(config).save_pretrained(folder)
     transformers.WhisperTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
