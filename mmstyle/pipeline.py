@@ -17,6 +17,7 @@ from mmstyle.devices import World
 from mmstyle.errors import prefix_errors
 from mmstyle.extraction.augmentation import augment
 from mmstyle.extraction.extract import Extraction, extract, with_suggested_extraction
+from mmstyle.extraction.speech import count_without_speech, describe_sound, training_language
 from mmstyle.extraction.tools import LoadedTools
 from mmstyle.families.base import Family, Scorer, own_tokenizer
 from mmstyle.families.select import select
@@ -33,6 +34,7 @@ from mmstyle.records.run import (
     DataInfo,
     Inputs,
     SavedSplits,
+    TrainingSound,
 )
 from mmstyle.training.build import Assembly, build, check_groups
 from mmstyle.training.guards import build_loop, check_outputs
@@ -54,6 +56,7 @@ class Prepared:
     splitting: Splitting | None  # how the splits were made, unless they are the data's own
     choice: str  # one line on the task, and why it is that one
     warnings: tuple[Note, ...]  # about the recipe
+    sound: TrainingSound | None
     notes: tuple[Note, ...] = ()  # what a reader of the results should know: fallbacks, and how the data was handled
 
     def inputs(self) -> Inputs:
@@ -65,6 +68,7 @@ class Prepared:
             warnings=self.corpus.warnings(),
             extracted_by=self.extraction.tools,
             skipped=list(self.extraction.skipped),
+            sound=self.sound,
         )
         return Inputs(data, self.assembly.bases(text.tokenizer))
 
@@ -92,6 +96,11 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
         features, splits = _encode(recipe, family, corpus, rows)
         augmented = augment(recipe, features, splits["train"], splits["valid"], world.device, tools)
         features = augmented.features
+        sound = describe_sound(recipe, train := splits["train"].examples)
+        if sound and sound.speech and features.spec.has_text:
+            language = extraction.language
+            language = training_language(recipe, train, world.device, tools) if language is None else language
+            sound = attrs.evolve(sound, language=language)
         tools.clear()
 
     assembly = build(_settled(recipe, features), features.spec, world)
@@ -110,7 +119,7 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
 
     splitting, choice = selection.splitting, selection.choice
     prepared = Prepared(
-        assembly, corpus, features, splits, trainer, scorer, family, extraction, splitting, choice, warnings
+        assembly, corpus, features, splits, trainer, scorer, family, extraction, splitting, choice, warnings, sound
     )
     return attrs.evolve(prepared, notes=(*_notes(prepared, rows), *augmented.notes))
 
@@ -140,6 +149,9 @@ def _notes(prepared: Prepared, rows: dict[str, list[int]]) -> Iterator[Note]:
     yield from assembly.notes
     yield from (Note("cut batches", text) for text in _cut_batches(assembly, prepared.trainer))
     yield from prepared.extraction.notes
+    for name, split in prepared.splits.items():
+        if name != "train" and prepared.sound and prepared.sound.speech:
+            yield from count_without_speech(assembly.recipe, name, split.examples)
     yield from unknown_text(features.text, prepared.splits)
     yield from (Note("task", text) for text in assembly.task.notes)
     yield from repeats(prepared.corpus, rows)

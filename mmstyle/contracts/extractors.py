@@ -54,6 +54,9 @@ class Aligner(Component):
     _kind = "aligner"
     fingerprint: str  # as an extractor's
     mismatch: bool = False  # true after an `align` whose words did not fit the sound. Many draw a warning
+    language: str = ""  # the code of the one that it listens for. If it is empty, the core may set it for a call
+    # Returns the code of the one language of some clips, or "". The core asks once for a corpus or a long recording.
+    detect_language: Callable[[list[Media]], str] | None = None
 
     @abstractmethod
     def align(self, media: Media, words: Sequence[str] | None) -> tuple[Sequence[str], np.ndarray]:

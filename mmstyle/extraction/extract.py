@@ -10,6 +10,7 @@ import torch
 from mmstyle.contracts import Model
 from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError
+from mmstyle.extraction.language import default_aligner, find_languages
 from mmstyle.extraction.perturbed_sound import SoundChange
 from mmstyle.extraction.plan import WORDS, Plan, listed
 from mmstyle.extraction.tools import LoadedTools, Tool
@@ -23,6 +24,8 @@ from mmstyle.records.run import (
 )
 from mmstyle.registry import Catalog
 
+_ONE_WINDOW = 30.0  # seconds. An aligner finds the language of one such clip while it transcribes it
+
 
 @attrs.frozen(eq=False)
 class Extraction:
@@ -35,6 +38,7 @@ class Extraction:
     intervals: dict[str, list[np.ndarray]] = attrs.field(factory=dict)  # of each clip's frames, by modality
     hints: tuple[Note, ...] = ()  # what else the recordings could give
     notes: tuple[Note, ...] = ()
+    language: str | None = None  # the one that the aligner listened for in every clip, or ""; None if none ran
 
     def rows(self, before: Mapping[str, list[int]]) -> dict[str, list[int]]:
         """Renumber each split's rows, now that the skipped clips are gone."""
@@ -56,6 +60,7 @@ def extract(
     loaded: LoadedTools | None = None,
     changes: Mapping[str, SoundChange] | None = None,
     whole_frames: bool = False,
+    language: str = "",
 ) -> Extraction:
     """Give each clip the modalities that the recipe's `[extract]` names, from the cache where they are in it.
 
@@ -66,6 +71,7 @@ def extract(
         loaded: the extractors and aligners that earlier calls built. New ones are added to it.
         changes: by modality, what is done to the sound before its extractor reads it.
         whole_frames: whether to keep every frame, even if the model reads only their mean and standard deviation.
+        language: the one that a run remembers. Without it, the language is found once for each corpus.
     """
     extractors = {name: tool for name, tool in recipe.extract.extractors.items() if name not in without}
     everything = list(range(len(corpus.examples)))
@@ -93,11 +99,14 @@ def extract(
         for name, tool in extractors.items()
     }
     if plan.clips[WORDS]:
-        tools[WORDS] = Tool(recipe, "aligner", _aligner(recipe), device, loaded)
+        tools[WORDS] = Tool(recipe, "aligner", default_aligner(recipe), device, loaded)
     fingerprints = {f"{tool.kind}.{tool.name}": tool.fingerprint for tool in tools.values()}
     for name, fingerprint in fingerprints.items():
         if (trained or {}).get(name, fingerprint) != fingerprint:
             raise UserError(f"{name}: is not the one that the run was trained with: its fingerprint has changed")
+    # The corpus is known by what it was made from, and not by its values, which another device would round differently.
+    sources = [(tool.identity, [c.item.key for c in plan.clips[n].values()]) for n, tool in tools.items()]
+    aligned_in = _set_language(plan, tools[WORDS], language) if WORDS in tools else None
     for name, tool in tools.items():
         plan.run(name, tool)
     columns = {name: names for name in extractors if (names := plan.agreed_names(name, tools[name]))}
@@ -109,7 +118,10 @@ def extract(
     for name in extractors:
         keys = [plan.clips[name][row].item.key for row in kept]
         if recipe.extract.aligner:
-            intervals[name] = [np.zeros((0, 2)) if e.times is None else e.times for e in examples]
+            # A clip with no words keeps its sound, as one frame.
+            whole = (np.array([[0.0, plan.clips[name][row].seconds]]) for row in kept)
+            pairs = zip(examples, whole, strict=True)
+            intervals[name] = [e.times if e.words and e.times is not None else span for e, span in pairs]
             frames[name] = tools[name].by_word(keys, intervals[name])
         else:
             frames[name], intervals[name] = [tools[name].store[k] for k in keys], [*map(tools[name].intervals, keys)]
@@ -125,8 +137,6 @@ def extract(
         extracted = Corpus(examples, corpus.label_names, corpus.columns | columns, notes=corpus.notes)
     except ValueError as error:
         raise UserError(str(error)) from None
-    # Known by what it was made from, and not by its values, which another device would round differently.
-    sources = [(tool.identity, [c.item.key for c in plan.clips[n].values()]) for n, tool in tools.items()]
     extracted.fingerprint = key_of(corpus.fingerprint, kept, sources, bool(recipe.extract.aligner))
     notes += [
         Note("no frames", f"{n:,} clips have no frames of {name}: kept, and masked")
@@ -141,6 +151,7 @@ def extract(
         intervals,
         tuple(Note("hint", hint) for hint in plan.hints()),
         tuple(notes),
+        aligned_in,
     )
 
 
@@ -164,9 +175,17 @@ def windows_read(recipe: Recipe, modality: str) -> int:
     return recipe.data.windows.get(modality, 0) or int(recipe.component(Model).reads_moments)
 
 
-def _aligner(recipe: Recipe) -> str:
-    """Name the recipe's aligner, or else the default one, which then only transcribes."""
-    return next(name for kind, name in recipe.chosen if kind == "aligner")
+def _set_language(plan: Plan, aligner: Tool, language: str) -> str:
+    """Tell the aligner's clips their language, and return it if they all have the same."""
+    clips = plan.clips[WORDS]
+    if aligner.built.language or not aligner.built.detect_language:
+        return ""
+    if language or (len(clips) == 1 and next(iter(clips.values())).seconds <= _ONE_WINDOW):
+        found = dict.fromkeys(clips, language)
+    else:
+        found = find_languages(plan.recipe, plan.corpus.examples, clips, lambda: aligner)
+    clips.update({row: attrs.evolve(clip, language=found[row]) for row, clip in clips.items()})
+    return languages.pop() if len(languages := set(found.values())) == 1 else ""
 
 
 def _with_words(plan: Plan, aligner: Tool | None, kept: list[int]) -> tuple[list[Example], list[Note]]:

@@ -1,7 +1,8 @@
 """Running extractors and aligners: building them, holding them to their contracts, and storing what they give."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
@@ -37,12 +38,13 @@ class Clip:
     media: Media
     file: File
     words: tuple[str, ...] | None = None  # for an aligner
+    language: str = ""  # so too
 
     @cached_property
     def item(self) -> Item:
         media = self.media
         channel = () if media.channel is None else (media.channel,)
-        key = key_of(self.file.digest, media.start, media.end, self.words, *channel)
+        key = key_of(self.file.digest, media.start, media.end, self.words, *channel, *filter(None, [self.language]))
         return Item(media.change.key(media.clip) if isinstance(media, PerturbedMedia) else key, self.seconds, self)
 
     @property
@@ -192,9 +194,23 @@ def checked_frames(given: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
     return frames, _checked_intervals("extract", given[1], len(frames))
 
 
+@contextmanager
+def listening_for(aligner: Aligner, language: str) -> Iterator[None]:
+    """Within the block, an aligner that has no language of its own takes this one."""
+    if not language or aligner.language:
+        yield
+        return
+    aligner.language = language
+    try:
+        yield
+    finally:
+        aligner.language = ""
+
+
 def _aligned(aligner: Aligner, clips: list[Clip]) -> list[Result]:
     (clip,) = clips
-    words, times = checked_words(aligner.align(clip.media, clip.words), clip.words)
+    with listening_for(aligner, clip.language):
+        words, times = checked_words(aligner.align(clip.media, clip.words), clip.words)
     return [Result(intervals=times, details={"words": words, "mismatch": bool(aligner.mismatch)})]
 
 

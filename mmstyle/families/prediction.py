@@ -77,18 +77,23 @@ class PredictionScorer(Scorer):
         return self._task_metrics(outputs, split.labels)
 
     def rows(self, split: Split) -> list[Row]:
-        return self._rows(split, self._outputs(split, self.world))
+        return self.rows_for(split, self._outputs(split, self.world))
 
     def scored(self, name: str) -> Scored:
         split = self.splits[name]
         outputs, labels = self._outputs(split, self.world), split.labels
         metrics, baseline = (self._task_metrics(x, labels) for x in (outputs, self._constant(len(split))))
-        rows = self._rows(split, outputs)
+        rows = self.rows_for(split, outputs)
         scores = clip_scores(self.task, outputs, labels, [example.speaker for example in split.examples])
         warnings = self._warn(name, outputs, labels)
         return Scored(metrics, baseline, rows, split.sentences, scores, outputs, labels, warnings)
 
-    def _rows(self, split: Split, outputs: np.ndarray) -> list[Row]:
+    def outputs(self, split: Split) -> np.ndarray:
+        """Run the model, and return its calibrated [clips, outputs]."""
+        return self._outputs(split, self.world)
+
+    def rows_for(self, split: Split, outputs: np.ndarray) -> list[Row]:
+        """Return the rows of a predictions file that give these outputs to the split's examples."""
         columns, spec = dict(self._columns(outputs)), self.features.spec
         if spec.label_kind == "numbers":  # a column for each target too, for a spreadsheet
             labels = [clip.label if isinstance(clip.label, dict) else {} for clip in split.examples]
