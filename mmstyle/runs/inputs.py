@@ -1,9 +1,8 @@
-"""Reading what a run is asked to predict: files, folders or clips in memory, with their recordings extracted."""
+"""Reading what a run is asked to predict: files, folders, arrays of samples, or clips in memory."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -13,54 +12,76 @@ from mmstyle.data import Corpus, Example, Media
 from mmstyle.errors import UserError, prefix_errors
 from mmstyle.runs.load import LoadedModel
 
-Input = StrPath | Example | Iterable[Example | str] | Iterable[os.PathLike[str]]
+Audio = Mapping[str, Any]  # {"array": samples, "sampling_rate": rate}, or a row of `datasets` that holds such a one
+Input = StrPath | Example | Audio | Iterable[Example | str] | Iterable[os.PathLike[str] | Audio]
+
+_AUDIO = 'a recording is {"array": samples, "sampling_rate": rate}'
 
 
-def read_inputs(
-    loaded: LoadedModel, data: Input, text: str | None, missing: Sequence[str]
-) -> list[tuple[StrPath, Corpus]]:
-    """Return a corpus for each input, with its name for messages. Single recordings form one corpus together."""
+class Named(NamedTuple):
+    name: StrPath  # for messages
+    corpus: Corpus
+    singles: bool  # true if each clip was given as a recording of its own, which its faults then name
+
+
+def read_inputs(loaded: LoadedModel, data: Input, text: str | None) -> list[Named]:
+    """Return a corpus for each input. Single recordings form one corpus together."""
     inputs = _read(loaded, data)
-    singles = all(_is_one_recording(name, corpus) for name, corpus in inputs)
-    if singles and len(inputs) > 1:  # so that they are extracted in batches, and their faults named together
-        inputs = [("the input", Corpus([corpus.examples[0] for _, corpus in inputs]))]
-    if text is not None:
-        if not all(example.media for _, corpus in inputs for example in corpus.examples):
-            raise UserError("--text: gives the words of a recording, and this input is none")
-        if (clips := sum(len(corpus.examples) for _, corpus in inputs)) > 1:
-            raise UserError(f"--text: gives the words of one clip, but here are {clips:,}; list them in a manifest")
-        if not loaded.features.spec.has_text:
-            raise UserError("--text: this run was trained without words, and reads none")
-        ((name, corpus),) = inputs
-        example = attrs.evolve(corpus.examples[0], words=text.split(), times=None)
-        with prefix_errors("--text"):
-            inputs = [(name, read_memory(example))]
-    without = [*missing, *(loaded.recipe.extract.modalities if loaded.text_alone else ())]
-    extracted = []
-    for name, corpus in inputs:
-        with nullcontext() if singles and loaded.recipe.extract.reads_media else prefix_errors(name):
-            extracted.append((name, loaded.extracted(corpus, transcribe=True, without=without)))
-    return extracted
+    if len(inputs) > 1 and all(named.singles for named in inputs):  # to be extracted in batches
+        inputs = [Named("the input", Corpus([named.corpus.examples[0] for named in inputs]), True)]
+    if text is None:
+        return inputs
+    examples = [example for named in inputs for example in named.corpus.examples]
+    if not all(example.media for example in examples):
+        raise UserError("--text: gives the words of a recording, and this input is none")
+    if len(examples) > 1:
+        raise UserError(f"--text: gives the words of one clip, but here are {len(examples):,}; list them in a manifest")
+    if not loaded.features.spec.has_text:
+        raise UserError("--text: this run was trained without words, and reads none")
+    with prefix_errors("--text"):
+        return [inputs[0]._replace(corpus=read_memory(attrs.evolve(examples[0], words=text.split(), times=None)))]
 
 
-def _read(loaded: LoadedModel, data: Any) -> list[tuple[StrPath, Corpus]]:
+def _read(loaded: LoadedModel, data: Any) -> list[Named]:
     if isinstance(data, str | os.PathLike):
         data = [absolute(data)]
-    elif isinstance(data, Iterable) and not isinstance(data, Mapping | bytes):
+    elif is_audio(data):
+        data = [data]
+    elif isinstance(data, Iterable) and not isinstance(data, bytes):
         data = list(data)
-    if isinstance(data, list) and data and all(isinstance(item, os.PathLike) for item in data):
-        return [(path, read(loaded.recipe, path)[1]) for path in map(absolute, data)]
+    if isinstance(data, list) and data and all(isinstance(item, os.PathLike) or is_audio(item) for item in data):
+        return [_read_one(loaded, item, number) for number, item in enumerate(data, 1)]
     with prefix_errors("the input"):
-        return [("the input", read_memory(data))]
+        return [Named("the input", read_memory(data), False)]
 
 
-def _is_one_recording(name: StrPath, corpus: Corpus) -> bool:
-    media = corpus.examples[0].media.get(Media.MAIN)
-    return media is not None and media.path == name
+def _read_one(loaded: LoadedModel, item: Any, number: int) -> Named:
+    if isinstance(item, os.PathLike):
+        corpus = read(loaded.recipe, path := absolute(item), every_row=True)[1]
+        media = corpus.examples[0].media.get(Media.MAIN)
+        return Named(path, corpus, media is not None and media.path == path)
+    name = f"array {number}"
+    return Named(name, Corpus([Example(id=str(number), media={Media.MAIN: array_media(item, name)})]), True)
 
 
-def heard(example: Example) -> dict[str, str]:
-    """Return the cells that a prediction from a recording has besides: its file, and the words that the model read."""
-    media = example.recording
-    file = os.fsencode(media.path).decode(errors="replace") if media else ""
-    return {"text": example.sentence, "file": file}
+def is_audio(item: object) -> bool:
+    """Say whether an item is meant as samples: a dict, the decoder that `datasets` gives for one, or a bare array."""
+    numbers = getattr(getattr(item, "dtype", None), "kind", "f") in "fiu" and hasattr(item, "dtype")
+    return isinstance(item, Mapping) or hasattr(item, "get_all_samples") or numbers
+
+
+def array_media(item: Any, name: str) -> Media:
+    """Return the recording of an item that `is_audio`, or raise a `UserError` that says why it is none."""
+    with prefix_errors(name):
+        if hasattr(item, "dtype"):
+            raise UserError(f"has no sampling rate: {_AUDIO}")
+        if isinstance(item, Mapping) and "array" not in item:
+            columns = [key for key, cell in item.items() if is_audio(cell) and not hasattr(cell, "dtype")]
+            columns = [key for key in columns if not isinstance(item[key], Mapping) or "array" in item[key]]
+            if len(columns) != 1:
+                found = f"{len(columns)} recordings; pass one of them" if columns else f'no "array": {_AUDIO}'
+                raise UserError(f"is a dict that holds {found}")
+            item = item[columns[0]]
+        if isinstance(item, Mapping) and "sampling_rate" not in item:
+            raise UserError(f'has no "sampling_rate": {_AUDIO}')
+        return Media.from_array(item["array"], item["sampling_rate"], name)

@@ -1,6 +1,8 @@
 """The built-in extractors and aligners, against transformers and against brute force."""
 
 import itertools
+import json
+import shutil
 from pathlib import Path
 
 import matplotlib.cbook
@@ -153,7 +155,9 @@ def test_opensmiles_tables_give_the_same_frames(content):
     [
         ("1,2\n3,4\n", "no header"),
         ("a,b\n1,2\n3,4\n", "no column of times"),
-        ("time,a\n0,1\n0,2\n", "several faces"),
+        ("frame,time,a\n1,0,1\n1,0,2\n", "several faces"),
+        ("time,a\n1,1\n1,2\n", "several faces"),
+        ("frame,time,a\n1,0,1\n2,0,2\n", "times are all 0; set extractor.table.rate"),
         ("time,a\n0,1\n1,x\n", 'line 3: "x"'),
         (OPENFACE[:-10], "line 5 has 6 cells"),
         (OPENFACE.encode("utf-16"), "UTF-8"),
@@ -200,11 +204,47 @@ def test_ctc_places_words_with_marks_accents_and_digits_and_knows_a_wrong_transc
         assert aligner.mismatch
 
 
-def test_where_the_ctc_model_hears_no_letter_whisper_is_not_asked(wav2vec2, whisper, monkeypatch):
-    aligner, media = built(CTC, name=wav2vec2, transcriber=whisper), Media(write_media("a.wav", chord(1)))
-    assert aligner.align(media, None)[0]
-    monkeypatch.setattr(aligner, "_scores", lambda wave: np.where(np.eye(32)[[aligner.blank] * 50], 0, -9.0))
-    assert aligner.align(media, None)[0] == []
+def test_a_table_of_functionals_and_one_of_a_folder_of_images_are_read():
+    frames, _ = table("file,start,end,F0,loud\na.wav,0 days,0 days 00:00:03.2,120,.5\n")
+    assert frames.tolist() == [[120, 0.5]]
+    assert table("start,a\n1 days 01:00:01.5,7\n")[1][0, 0] == 90_001.5
+    frames, intervals = table("frame, timestamp, AU01_r\n1, 0.000, 1.5\n2, 0.000, 2.5\n", rate=25)
+    assert frames.tolist() == [[1.5], [2.5]]
+    assert intervals == pytest.approx(np.array([[0, 0.04], [0.04, 0.08]]))
+
+
+def test_a_masked_autoencoder_sees_all_its_patches():
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    (model := transformers.ViTMAEModel(transformers.ViTMAEConfig(image_size=64, **sizes)).eval()).save_pretrained("mae")
+    Path("mae/preprocessor_config.json").write_text("{}")
+    face, crop = built(Face, name="mae", size=64), np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    model.config.mask_ratio = 0.0
+    expected = model(torch.from_numpy(crop).permute(2, 0, 1)[None] / 127.5 - 1).last_hidden_state
+    assert expected.shape[1] == 17
+    assert face._states([crop]) == pytest.approx(expected.mean(1).detach().numpy(), abs=1e-5)
+    assert np.array_equal(face._states([crop]), face._states([crop]))
+
+
+def test_the_cascade_loads_without_opencv_opening_its_path(vit, monkeypatch):
+    """On Windows, OpenCV opens no path that has letters outside ASCII."""
+    import cv2
+
+    classifier = cv2.CascadeClassifier
+    monkeypatch.setattr(cv2, "CascadeClassifier", lambda: classifier())
+    assert not built(Face, name=vit, size=32).detector.empty()
+
+
+def test_what_prepares_a_models_input_is_in_its_fingerprint(vit, wav2vec2, whisper):
+    for component, folder, change, options in (
+        (Face, vit, {"image_mean": [0.4] * 3}, {"size": 32}),
+        (Speech, wav2vec2, {"do_normalize": False}, {"block": 1}),
+        (CTC, wav2vec2, {"do_normalize": False}, {"transcriber": whisper}),
+    ):
+        settings = Path(shutil.copytree(folder, component.__name__), "preprocessor_config.json")
+        before = built(component, name=folder, **options).fingerprint
+        assert built(component, name=component.__name__, **options).fingerprint == before
+        settings.write_text(json.dumps(json.loads(settings.read_text()) | change))
+        assert built(component, name=component.__name__, **options).fingerprint != before
 
 
 def test_the_whisper_aligner_times_every_word_and_hears_none_in_silence(whisper):

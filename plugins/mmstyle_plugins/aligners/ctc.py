@@ -36,37 +36,32 @@ class CTC(Aligner):
         name: str = attrs.field(default="facebook/wav2vec2-base-960h", converter=hub.folder_or_name)
         # the Whisper model that writes the words of clips that have none
         transcriber: str = attrs.field(default="openai/whisper-base", converter=hub.folder_or_name)
-        language: str = "en"  # the language that it transcribes; "": detect it in each clip
+        language: str = "en"  # the language that it transcribes; "": find it once for the corpus
         widen: float = option(0.06, 0, 1)  # seconds added to each side of a word, since a letter fires only briefly
 
     def __init__(self, config: Config, context: MediaContext) -> None:
         model = hub.load_model(config.name, _KEY, "AutoModelForCTC", optional=_FOR_TRAINING)
         tokenizer = hub.load_tokenizer(config.name, _KEY)
-        with hub.loading(config.name, _KEY) as transformers:
-            self.inputs = transformers.AutoFeatureExtractor.from_pretrained(config.name, trust_remote_code=False)
+        self.inputs = hub.load_preprocessor(config.name, _KEY)
         self.blank, self.space = tokenizer.pad_token_id, tokenizer.convert_tokens_to_ids("|")
         self.letters = {c.lower(): n for c, n in tokenizer.get_vocab().items() if len(c) == 1 and n != self.space}
         self.listener = Listener(config.transcriber, "aligner.ctc.transcriber", config.language, context.device)
         self.config, self.device = config, context.device
         used = torch.nn.ModuleList([*model.base_model.children(), model.lm_head])
-        self.fingerprint = hub.fingerprint(used) + self.listener.fingerprint
+        settings = getattr(self.inputs, "do_normalize", None), sorted(self.letters.items()), self.blank, self.space
+        self.fingerprint = hub.fingerprint(used, settings) + self.listener.fingerprint
+        self.language, self.detect_language = config.language, self.listener.detect_language
         self.model = model.to(context.device)
 
     @torch.inference_mode()
     def align(self, media: Media, words: Sequence[str] | None) -> tuple[Sequence[str], np.ndarray]:
         wave = media.sound(RATE)
         pieces = cut_at_pauses(wave, RATE, min(_LONGEST, self.listener.longest))
-        scores = [self._scores(piece) for _, piece in pieces]
         if words is None:
-            # Whisper writes words for hum and hiss too. This model does not, so it says where there is speech.
-            spoken = [np.isin(x.argmax(1), list(self.letters.values())).any() for x in scores]
-            heard = (
-                self.listener.transcribe(piece) for (_, piece), speech in zip(pieces, spoken, strict=True) if speech
-            )
-            words = [word for said in heard for word in said]
+            words = [word for _, piece in pieces for word in self.listener.transcribe(piece, self.language)]
         if not words:
             return words, np.zeros((0, 2))
-        seconds = len(wave) / RATE
+        seconds, scores = len(wave) / RATE, [self._scores(piece) for _, piece in pieces]
         starts = [
             start + np.arange(len(x)) * len(piece) / RATE / len(x)
             for (start, piece), x in zip(pieces, scores, strict=True)

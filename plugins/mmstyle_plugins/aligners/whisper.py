@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import attrs
 import numpy as np
+import regex
 import torch
 import torch.nn.functional as F
 from einops import rearrange
@@ -16,7 +17,7 @@ from torch import Tensor
 from mmstyle import hub
 from mmstyle.contracts import Aligner, MediaContext
 from mmstyle.data import Media, cut_at_pauses
-from mmstyle_plugins.aligners._listener import RATE, Listener
+from mmstyle_plugins.aligners._listener import RATE, UNSPACED, Listener
 
 _STEP = 0.02  # seconds from one state to the next
 _EARLY = 0.09  # seconds by which the attention runs ahead of the sound
@@ -29,10 +30,11 @@ class Whisper(Aligner):
     class Config:
         # a Whisper model's hub name or folder
         name: str = attrs.field(default="openai/whisper-base", converter=hub.folder_or_name)
-        language: str = ""  # the spoken language's code, such as "de"; "": detect it in each clip
+        language: str = ""  # the spoken language's code, such as "de"; "": find it once for the corpus
 
     def __init__(self, config: Config, context: MediaContext) -> None:
         self.listener = Listener(config.name, "aligner.whisper.name", config.language, context.device)
+        self.language, self.detect_language = config.language, self.listener.detect_language
         self.fingerprint, shape = self.listener.fingerprint, self.listener.model.config
         layers = range(shape.decoder_layers // 2, shape.decoder_layers)
         upper = [(layer, head) for layer in layers for head in range(shape.decoder_attention_heads)]
@@ -45,7 +47,7 @@ class Whisper(Aligner):
         pieces = cut_at_pauses(wave, RATE, self.listener.longest)
         if words is not None and len(pieces) == 1:
             return words, self._times(wave, words)
-        heard = [self.listener.transcribe(piece) for _, piece in pieces]
+        heard = [self.listener.transcribe(piece, self.language) for _, piece in pieces]
         times = [start + self._times(piece, said) for (start, piece), said in zip(pieces, heard, strict=True)]
         transcript = [word for said in heard for word in said]
         if words is None:
@@ -55,7 +57,8 @@ class Whisper(Aligner):
 
     def _times(self, wave: np.ndarray, words: Sequence[str]) -> np.ndarray:
         tokenizer, seconds = self.listener.tokenizer, len(wave) / RATE
-        pieces = [tokenizer.encode(f" {word}", add_special_tokens=False) for word in words]
+        spaced = (word if regex.match(f"[{UNSPACED}]", word) else f" {word}" for word in words)
+        pieces = [tokenizer.encode(word, add_special_tokens=False) for word in spaced]
         tokens = [token for word in pieces for token in word]
         if not 0 < len(tokens) <= self.room:
             return borrowed(words, [], np.zeros((0, 2)), seconds)
@@ -73,7 +76,7 @@ class Whisper(Aligner):
             output = block(x, None)
             x = output[0] if isinstance(output, tuple) else output
         states = encoder.layer_norm(x)
-        prompt, _ = self.listener.prompt(states)
+        prompt = self.listener.prompt(states, self.language)
 
         queries: list[Tensor] = []
         hooks = [
