@@ -119,6 +119,7 @@ class LoadedModel:
                 transcribe=transcribe and self.features.spec.has_text,
                 without=without,
                 loaded=self.tools,
+                language=sound.language if (sound := self.info.data.sound) else "",
             )
         for note in extraction.notes:
             warn(note)
