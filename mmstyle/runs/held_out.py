@@ -40,7 +40,7 @@ def clips_to_score(loaded: LoadedModel, corpus: Corpus, path: Path | None, split
     then = splits_in_run(corpus, saved)
     keys, trained_with = {clip.key for clip in corpus.examples}, set(saved.key or ())
     is_copy = trained_with <= keys and len(keys - trained_with) <= len(loaded.info.data.skipped)
-    own = at_home or (is_copy and not loaded.folder.packed)
+    own = at_home or is_copy
     marks = [clip.split for clip in corpus.examples]
     if own:  # moved, reordered or edited, its clips keep the splits that they had
         corpus = corpus.with_splits([before or mark for before, mark in zip(then, marks, strict=True)])
@@ -122,6 +122,8 @@ def _by_row(
 ) -> tuple[Corpus, Rows]:
     """Split the own data of a run that has no keys."""
     same = _is_own_data(loaded, corpus)
+    if loaded.folder.packed and (loaded.info.split_by or not corpus.rows("valid")):
+        raise UserError("this pack was trained on it, and does not record on which clips. Score the run's own folder")
     if saved and not same:
         raise UserError(
             "its rows have changed, and the run knows its clips only by their rows, so training clips could be "
