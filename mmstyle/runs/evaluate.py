@@ -8,6 +8,7 @@ from mmstyle._files import StrPath, absolute
 from mmstyle.corpus.read import missing_data, read
 from mmstyle.data import Corpus
 from mmstyle.errors import UserError, prefix_errors, suggest
+from mmstyle.extraction.speech import count_without_speech
 from mmstyle.families.base import Scorer
 from mmstyle.features.batches import Split
 from mmstyle.features.labels import labelled_for
@@ -16,6 +17,7 @@ from mmstyle.notes import warn
 from mmstyle.runs.held_out import clips_to_score
 from mmstyle.runs.load import LoadedModel
 from mmstyle.runs.perturb import Damage, perturbed
+from mmstyle.runs.speech import training_sound
 
 
 def open_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) -> tuple[Scorer, list[str]]:
@@ -23,6 +25,10 @@ def open_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) ->
     splits, names = _encoded_splits(loaded, data, split)
     for warning in unknown_text(loaded.features.text, {name: splits[name] for name in names}):
         warn(warning)
+    for name in (name for name in names if "/" not in name):  # the others are parts of the last
+        for note in count_without_speech(loaded.recipe, name, splits[name].examples):
+            if training_sound(loaded).speech:
+                warn(note)
     return loaded.scorer(splits), names
 
 

@@ -11,6 +11,7 @@ from mmstyle import hub
 from mmstyle._files import write, write_csv
 from mmstyle.corpus.saved_splits import saved_splits
 from mmstyle.corpus.splits import caveat_of
+from mmstyle.extraction.speech import NO_SPEECH
 from mmstyle.families.base import Row, Scored
 from mmstyle.families.constant_baselines import metrics_by_corpus
 from mmstyle.pipeline import Prepared
@@ -22,6 +23,7 @@ from mmstyle.records.run import (
     ScoredClips,
     ScoredSplit,
 )
+from mmstyle.runs.columns import with_places
 from mmstyle.training.weights import save_weights
 
 
@@ -60,8 +62,11 @@ def write_results(prepared: Prepared, folder: RunFolder) -> None:
     if not trainer.world.leads:
         return
     folder.predictions.mkdir(exist_ok=True)
+    silent = {clip for note in prepared.notes if note.kind == NO_SPEECH for clip in note.clips}
     for name, split in scored.items():
-        write_predictions(folder.predictions / f"{name}.csv", split.rows)
+        examples = prepared.splits[name].thinned(len(split.rows)).examples
+        notes = [f"{NO_SPEECH}; scored all the same" * (example.id in silent) for example in examples]
+        write_predictions(folder.predictions / f"{name}.csv", with_places(split.rows, examples, notes))
     spec, saved = prepared.features.spec, folder.read_splits()
     groups = dict(zip(saved.key or (), saved.group or (), strict=False)) if saved else {}
     clips = ScoredClips(
