@@ -112,7 +112,7 @@ def _task(recipe: Recipe, corpus: Corpus, suggested: str) -> str | None:
 def _obstacle(recipe: Recipe, corpus: Corpus) -> str | None:
     """Say why training would refuse this data, if it would."""
     try:
-        selection = select(recipe, corpus)
+        selection = select(recipe, corpus, listen=False)
         corpus, rows = selection.corpus, range(len(corpus.examples))
         spec = DataSpec(0, 0, {}, False, corpus.label_kind or "number", corpus.label_names)
         require_range(corpus, rows, construct(selection.recipe, AnyTask, spec))

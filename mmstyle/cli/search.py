@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import mmstyle
-from mmstyle.cli.flags import Data, Device, Plugins, Recipe, Sets
+from mmstyle.cli.flags import Corpora, Device, Plugins, Recipe, Sets
 from mmstyle.cli.output import say, say_table
 
 
@@ -22,7 +22,7 @@ def search(
     folds: Annotated[int | None, Option("--folds", metavar="K", help="Train each seed on each of K folds.")] = None,
     jobs: Annotated[int, Option("--jobs", help="Runs at once.")] = 1,
     no_prune: Annotated[bool, Option("--no-prune", help="Train every trial to its end.")] = False,
-    data: Data = None,
+    data: Corpora = None,
     sets: Sets = None,
     seed: Annotated[int | None, Option("--seed", help="The first seed, and that of the draws.")] = None,
     device: Device = None,
@@ -41,7 +41,7 @@ def search(
         folds=folds,
         jobs=jobs,
         prune=not no_prune,
-        data=data,
+        data=data or None,
         overrides=sets or (),
         seed=seed,
         device=device,

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mmstyle
-from mmstyle.cli.flags import Data, Device, Plugins, Sets
+from mmstyle.cli.flags import Corpora, Device, Plugins, Sets
 from mmstyle.cli.output import say, say_table
 
 
@@ -25,7 +25,7 @@ def ablate(
     reference: Annotated[
         str | None, Option("--reference", metavar="CELL", help="By default the first text-only cell, or the first.")
     ] = None,
-    data: Data = None,
+    data: Corpora = None,
     sets: Sets = None,
     seed: Annotated[int | None, Option("--seed", help="The first seed.")] = None,
     device: Device = None,
@@ -34,8 +34,11 @@ def ablate(
         str | None, Option("--launcher", metavar="NAME", help="What starts the runs. By default, this machine does.")
     ] = None,
     folds: Annotated[
-        int | None, Option("--folds", metavar="K", help="Test on each of K folds, dealt by speaker if there are any.")
+        int | None, Option("--folds", metavar="K", help="Test on each of K folds, split by speaker or by voice.")
     ] = None,
+    cross: Annotated[
+        bool, Option("--cross", help="Train on each corpus and on all but one, and test on the rest.")
+    ] = False,
 ) -> None:
     """Train a grid of cells with several seeds, and compare them."""
     study = mmstyle.ablate(
@@ -45,13 +48,14 @@ def ablate(
         seeds=seeds,
         jobs=jobs,
         reference=reference,
-        data=data,
+        data=data or None,
         overrides=sets or (),
         seed=seed,
         device=device,
         plugins=plugins or (),
         launcher=launcher,
         folds=folds,
+        cross=cross,
     )
     header, rows = study.table.header, study.table.rows
     # A narrow terminal gets the monitored metric alone; the files have all the columns.
@@ -60,7 +64,12 @@ def ablate(
     shown = [i for i, name in enumerate(header) if not narrow or i < 3 or monitor in name.split()]
     say_table([header[i] for i in shown], ([row[i] for i in shown] for row in rows))
     say("\n" + "\n".join(study.table.notes))
-    say(f"saved in {study.path}: results.csv, differences.csv, table.md, table.tex")
+    if study.by_corpus:
+        say("")
+        say_table(study.by_corpus.header, study.by_corpus.rows)
+        say("\n" + "\n".join(study.by_corpus.notes))
+    matrix = "cross.csv, " * (study.path / "cross.csv").exists()
+    say(f"saved in {study.path}: results.csv, {matrix}differences.csv, table.md, table.tex")
     if study.failed:
         causes = "".join(f"\n  {row['run']}: {row['note']}" for row in study.failed)
         raise mmstyle.TrainingError(f"{len(study.failed)} of {len(study.results)} runs failed:{causes}")

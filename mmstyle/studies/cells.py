@@ -24,7 +24,8 @@ from mmstyle.studies.validate import CheckedCell
 def row_of(checked: CheckedCell, seeds: list[int]) -> Row:
     cell, modalities = checked.cell, [] if checked.text_only else list(checked.recipe.data.modalities or ())
     notes, folds = list(checked.notes), checked.folds
-    return Row(cell.name, cell.folder, seeds, cell.varied, notes, checked.text_only, folds, checked.source, modalities)
+    row = Row(cell.name, cell.folder, seeds, cell.varied, notes, checked.text_only, folds, checked.source, modalities)
+    return attrs.evolve(row, corpora=list(cell.corpora), trained_on=cell.trained_on)
 
 
 def with_earlier(named: list[Row], earlier: list[Row], study: Path) -> list[Row]:

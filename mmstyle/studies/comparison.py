@@ -1,13 +1,12 @@
 """Comparing a study's cells: ranks, differences from the reference, and the table that shows them."""
 
-from collections.abc import Hashable
-
 import attrs
 import numpy as np
 
 from mmstyle.studies.origins import require_unmixed, versions_line
 from mmstyle.studies.results import CellResult, Results
 from mmstyle.studies.statistics import Difference, Estimate, judge, paired
+from mmstyle.studies.units import Unit, counted, sampled_units
 
 NOISE = "n.s."
 _SHOWN = 2  # metrics in the table beside the monitored one, in the task's order; results.csv has them all
@@ -48,16 +47,15 @@ class Comparison:
         for name, estimate in self._estimates(results.baselines, exact=True).items():
             self.baselines[name] = judge(estimates | {name: estimate}, self.comparisons)[name]
 
-    def _units(self) -> list[tuple[str, Hashable]] | None:
-        """Say for each of the reference's clips what was sampled: its speaker, or else itself. None if unrecorded."""
+    def _units(self) -> list[Unit] | None:
+        """Return the reference's `sampled_units`; None if its runs do not record their speakers."""
         cells = (cell for cell in self.results.cells if cell.pairs_with(self.reference, self.split))
         splits = [run.clips.splits[self.split] for cell in cells for run in cell.runs]
         if not (recorded := [clips for clips in splits if clips.speaker]):
             return None
         clips = max(recorded, key=lambda clips: any(clips.speaker or ()))
         # Over folds, one clip may be validated several times.
-        named = zip(clips.speaker or (), clips.id if self.split == "valid" else range(len(clips.id)), strict=True)
-        return [("speaker", speaker) if speaker else ("clip", clip) for speaker, clip in named]
+        return sampled_units(clips, clips.id if self.split == "valid" else range(len(clips.id)))
 
     def _estimates(self, cells: list[CellResult], exact: bool) -> dict[str, Estimate]:
         estimates = {}
@@ -85,7 +83,7 @@ class Comparison:
         rows, order = [], list(map(self._validation, self.ranked))
         for cell in [*cells, *self.results.baselines]:
             rank = str(order.index(self._validation(cell)) + 1) if cell in self.ranked else ""  # ties share one
-            row = [cell.name, rank, _runs(cell), *(_spread(cell.values(*column)) for column in columns)]
+            row = [cell.name, rank, _runs(cell), *(spread(cell.values(*column)) for column in columns)]
             if cell.runs:
                 row += [self._difference(cell), f"{cell.runs[0].metrics.parameters['trainable']:,}"]
                 row += [f"{np.mean([run.seconds for run in cell.runs]):.0f}"]
@@ -103,9 +101,8 @@ class Comparison:
         first += "A seed's folds are pooled by clip. " if any(cell.folds for cell in results.manifest.cells) else ""
         first += f"Ranked on validation {self.monitor}. Δ is the paired difference from {self.reference.name}."
         if self.units and any(difference.interval for difference in differences.values()):
-            kinds = " and ".join(f"{kind}s" for kind in sorted({kind for kind, _ in self.units}, reverse=True))
-            first += f" Its interval covers the choice of seeds and of the {len(set(self.units)):,} {kinds}"
-            first += " (the data names no speakers)" if kinds == "clips" else ""
+            first += f" Its interval covers the choice of seeds and of the {counted(self.units)}"
+            first += " (the data names no speakers)" if all(kind == "clip" for kind, _ in self.units) else ""
             first += f", and is corrected for {self.comparisons:,} comparisons" if self.comparisons > 1 else ""
             first += f". {NOISE}: inside the noise."
         notes = [first]
@@ -136,7 +133,8 @@ def _runs(cell: CellResult) -> str:
     return f"{count}, {len(cell.errors)} failed" if cell.errors else count
 
 
-def _spread(values: list[float]) -> str:
+def spread(values: list[float]) -> str:
+    """Show the mean and the standard deviation over seeds."""
     if len(values) < 2:
         return f"{values[0]:.3f}" if values else ""
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=1):.3f}"

@@ -9,6 +9,7 @@ from mmstyle.records.folder import RunFolder
 from mmstyle.records.io import read_record, write_record
 
 MANIFEST = "study.json"
+OTHERS = "others"  # in a cross-corpus study's files: trained on every corpus but the tested one
 
 
 @attrs.frozen
@@ -24,6 +25,8 @@ class Row:
     folds: int = 0  # how many runs make one seed; 0 without folds
     source: str = ""  # the same for rows that read the same data in the same way
     modalities: list[str] = attrs.field(factory=list)  # those that it reads besides text
+    corpora: list[str] = attrs.field(factory=list)  # these two are as in `Cell`
+    trained_on: tuple[str, str] | None = None
 
     @property
     def fold_folders(self) -> list[str]:
@@ -51,6 +54,7 @@ class Manifest:
     baselines: list[Row] = attrs.field(factory=list)
     by_speaker: dict[str, dict[str, float]] = attrs.field(factory=dict)  # the metrics of the speaker's name alone
     errors: dict[str, str] = attrs.field(factory=dict)  # why a run failed, if it has no failure file
+    singles: list[Row] = attrs.field(factory=list)  # in a cross-corpus study: each cell again, on each corpus alone
 
     def __attrs_post_init__(self) -> None:
         if self.reference not in [cell.name for cell in self.cells]:

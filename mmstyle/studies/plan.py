@@ -36,6 +36,8 @@ class Cell:
     varied: dict[str, str]  # its columns in results.csv
     written: RawRecipe
     own: frozenset[Key] = frozenset()  # the keys that make it differ from the other cells
+    corpora: tuple[str, ...] = ()  # in a cross-corpus study: the corpus that each of its folds tests
+    trained_on: tuple[str, str] | None = None  # there too: the cell that it repeats on one corpus, and that corpus
 
     @property
     def folder(self) -> str:

@@ -18,7 +18,7 @@ from mmstyle.records.run import (
     ScoredSplit,
 )
 from mmstyle.studies.job import failure_file
-from mmstyle.studies.manifest import MANIFEST, Manifest, Row
+from mmstyle.studies.manifest import MANIFEST, OTHERS, Manifest, Row
 from mmstyle.studies.origins import Origins, origins
 
 __all__ = ["MANIFEST", "CellResult", "Results"]
@@ -66,6 +66,7 @@ class Results:
         self.origins: dict[str, Origins] = {}
         with reading(path / MANIFEST, "a study"):
             self.cells = [self._read_cell(cell, self.rows) for cell in self.manifest.cells]
+            self.singles = [self._read_cell(single, self.rows) for single in self.manifest.singles]
             self.baselines = [self._read_cell(baseline, []) for baseline in self.manifest.baselines]
         self.reference = {cell.name: cell for cell in self.cells}[self.manifest.reference]
 
@@ -95,6 +96,8 @@ class Results:
             for fold, name in enumerate(cell.runs(seed)):
                 folder, error = RunFolder(self.path / name), None
                 row: dict[str, Any] = cell.varied | {"seed": seed, "fold": fold if cell.folds else None}
+                if self.manifest.singles:
+                    row["train"] = cell.trained_on[1] if cell.trained_on else OTHERS if cell.corpora else None
                 if folder.finished:
                     runs.append(run := folder.read_finished())
                     folders.append(folder.path)
@@ -104,6 +107,8 @@ class Results:
                     self.origins[name] = origins(self.infos[name], cell) | scored
                     row["status"] = "ok"
                     row |= {f"{s}_{k}": v for s, metrics in run.metrics.splits.items() for k, v in metrics.items()}
+                    for split, corpora in run.metrics.by_corpus.items() if not self.manifest.singles else ():
+                        row |= {f"{split}/{c}_{k}": v for c, own in corpora.items() for k, v in own.items()}
                     row |= {"parameters": run.metrics.parameters["trainable"], "seconds": round(run.seconds, 2)}
                 else:
                     cause = failure_file(folder.path)

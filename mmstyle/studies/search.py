@@ -15,7 +15,7 @@ from mmstyle._files import StrPath, absolute, as_list, make_folder, write
 from mmstyle.discovery import discover
 from mmstyle.errors import Stopped, TrainingError, UserError
 from mmstyle.recipe import files
-from mmstyle.recipe.files import Key, Overrides, plain, show_value
+from mmstyle.recipe.files import DataPaths, Key, Overrides, plain, show_value
 from mmstyle.records.folder import RunFolder, locked
 from mmstyle.records.io import write_record
 from mmstyle.studies.comparison import Table
@@ -51,7 +51,7 @@ def search(
     folds: int | None = None,
     jobs: int = 1,
     prune: bool = True,
-    data: StrPath | None = None,
+    data: DataPaths | None = None,
     overrides: Overrides = (),
     seed: int | None = None,
     device: str | None = None,

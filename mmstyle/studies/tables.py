@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mmstyle._files import write, write_csv
+from mmstyle.studies.by_corpus import Matrix, corpus_table
 from mmstyle.studies.comparison import Comparison, Table
 from mmstyle.studies.results import Results
 
@@ -12,22 +13,31 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"±": r"$\pm$", "Δ": r"$\Delta$", "\n": " "}
+    | {"±": r"$\pm$", "Δ": r"$\Delta$", "†": r"$\dagger$", "\n": " "}
 )
 
 
-def write_tables(results: Results) -> Table:
-    """Write results.csv and then the comparison. If that is refused, no earlier one stays behind."""
+def write_tables(results: Results) -> tuple[Table, Table | None]:
+    """Write results.csv and then the comparison. If that is refused, no earlier one stays behind.
+
+    Returns:
+        The comparison of the cells; and the matrix, or else the scores for each corpus, if there are several.
+    """
     fullest = sorted(results.rows, key=len, reverse=True)
     write_csv(results.path / "results.csv", results.rows, list(dict.fromkeys(key for row in fullest for key in row)))
-    for name in ("differences.csv", "table.md", "table.tex"):
+    for name in ("differences.csv", "cross.csv", "table.md", "table.tex"):
         (results.path / name).unlink(missing_ok=True)
     comparison = Comparison(results)
     table = comparison.table()
     write_csv(results.path / "differences.csv", _differences(comparison), ["cell", "delta", "low", "high", "different"])
-    write(results.path / "table.md", markdown(table))
-    write(results.path / "table.tex", latex(table))
-    return table
+    matrix = Matrix(results)
+    if rows := [score.as_dict() for score in matrix.scores]:
+        write_csv(results.path / "cross.csv", rows, list(dict.fromkeys(key for row in rows for key in row)))
+    second = matrix.table() if rows else corpus_table(comparison)
+    tables = [table, second] if second else [table]
+    write(results.path / "table.md", "\n".join(map(markdown, tables)))
+    write(results.path / "table.tex", "\n".join(map(latex, tables)))
+    return table, second
 
 
 def _differences(comparison: Comparison) -> Iterator[dict[str, Any]]:

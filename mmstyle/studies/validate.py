@@ -73,7 +73,7 @@ def check_cells(cells: list[Cell], catalog: Catalog, world: World, share: int) -
         known: dict[str, ConstantBaselines] = {}
         for cell, recipe in zip(cells, recipes, strict=True):
             try:
-                if (source := _source(recipe)) not in opened:
+                if (source := source_of(recipe)) not in opened:
                     opened = {source: read(recipe)}  # one corpus in memory at a time
                 with_reader, corpus = opened[source]
                 recipe = recipe.selecting("data", with_reader.use["data"])
@@ -132,7 +132,7 @@ def _folds(prepared: Prepared, as_read: Corpus, folds: int) -> Iterator[Corpus]:
         yield corpus.with_splits([example.split if example.id in kept else None for example in corpus.examples])
 
 
-def _source(recipe: Recipe) -> str:
+def source_of(recipe: Recipe) -> str:
     """Sum up all that the read stage looks at. Cells that agree in it share a corpus."""
     keys = {
         key: value
