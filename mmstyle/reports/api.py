@@ -5,9 +5,10 @@ from pathlib import Path
 
 from mmstyle._files import StrPath, absolute, as_list, write
 from mmstyle.records.folder import RunFolder
+from mmstyle.reports.baselines import trained_baselines
 from mmstyle.reports.robustness import robustness_sections, study_runs
 from mmstyle.reports.run_page import run_page
-from mmstyle.reports.search_page import search_page
+from mmstyle.reports.search_page import runs_of, search_page
 from mmstyle.reports.study_page import study_page
 from mmstyle.runs.load import LoadedModel
 from mmstyle.studies import trials
@@ -32,15 +33,19 @@ def report(
     """
     folder, plugins = absolute(path), as_list(plugins)
     if (folder / trials.MANIFEST).exists():
-        page = search_page(trials.Trials(folder))
+        found = trials.Trials(folder)
+        on_one_split = found.ranked and "fold" not in found.runs[0]
+        simple = trained_baselines(runs_of(found, found.ranked[0])[0], data, plugins, device) if on_one_split else {}
+        page = search_page(found, plugins, simple)
     elif (folder / MANIFEST).exists():
         results = Results(folder)
         curves = robustness_sections(folder, study_runs(results), data, plugins, device) if robustness else []
-        page = study_page(results, curves)
+        page = study_page(results, plugins, curves)
     else:
         run = RunFolder(folder)
         run.require_finished()
         curves = robustness_sections(folder, {folder.name: [folder]}, data, plugins, device) if robustness else []
-        page = run_page(LoadedModel(run, plugins, device), data, curves)
+        loaded = LoadedModel(run, plugins, device)
+        page = run_page(loaded, data, trained_baselines(run, data, plugins, device, loaded.assembly.text_only), curves)
     write(folder / "report.html", page)
     return folder / "report.html"

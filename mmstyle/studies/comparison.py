@@ -65,6 +65,14 @@ class Comparison:
             estimates[cell.name] = paired(scores, reference, self.units, exact) if self.units else unjudged
         return estimates
 
+    def over_baseline(self, cell: CellResult, baseline: CellResult) -> Difference | None:
+        """Return a cell's difference from a trained baseline, with the correction that the cells get."""
+        if not (self.units and cell.pairs_with(baseline, self.split) and cell.pairs_with(self.reference, self.split)):
+            return None
+        estimate = paired(baseline.scores(self.split), cell.scores(self.split), self.units, exact=True)
+        others = self._estimates([x for x in self.results.cells if x.runs and x is not self.reference], exact=False)
+        return judge(others | {"": attrs.evolve(estimate, mean=-estimate.mean)}, self.comparisons)[""]
+
     def _validation(self, cell: CellResult) -> float:
         return round(float(np.mean(cell.values("valid", self.monitor))), 12)
 
@@ -94,6 +102,11 @@ class Comparison:
             rows += [[title, "", "", *figures, "", "", ""]] if metrics else []
         return Table(header, rows, self._notes())
 
+    def caveats(self) -> list[str]:
+        """Return what must be said beside the cells' scores, such as that they are for voices that were heard."""
+        runs = (run for cell in self.results.cells for run in cell.runs)
+        return list(dict.fromkeys(run.metrics.caveat for run in runs if run.metrics.caveat))
+
     def _notes(self) -> list[str]:
         results, differences = self.results, self.baselines | self.differences
         rows = [*results.cells, *results.baselines]
@@ -109,6 +122,8 @@ class Comparison:
         for reason in dict.fromkeys(filter(None, (difference.reason for difference in differences.values()))):
             names = [name for name, difference in differences.items() if difference.reason == reason]
             notes.append(f"No verdict{'' if len(names) == len(differences) else ' on ' + '; '.join(names)}: {reason}.")
+        for caveat in self.caveats():  # a note on how the splits were made may have said it
+            notes += [] if any(caveat in note for row in rows for note in row.notes) else [f"{caveat.capitalize()}."]
         if results.manifest.by_speaker:
             notes.append("The speaker's name is a row because speakers are shared: a model may gain by knowing them.")
         if keys := results.unplanned_differences():

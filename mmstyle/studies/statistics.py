@@ -68,6 +68,12 @@ def paired(cell: np.ndarray, reference: np.ndarray, units: Sequence[Hashable], e
     )
 
 
+def over_units(values: np.ndarray, units: Sequence[Hashable]) -> Difference:
+    """Return the mean of one run's [clips] gains, with a 95% interval for other units and the same weights."""
+    same_seeds = np.tile(values, (2, 1))
+    return judge({"": paired(same_seeds, np.zeros_like(same_seeds), units)})[""]
+
+
 def _pseudo_values(scores: np.ndarray, index: np.ndarray) -> np.ndarray:
     """Turn [seeds, clips] into [seeds, units] by the jackknife. For units of equal size, these are their means."""
     sizes, sums = np.bincount(index), np.array([np.bincount(index, seed) for seed in scores])
