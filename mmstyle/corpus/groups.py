@@ -54,7 +54,7 @@ def find_groups(clips: Sequence[Example], by: str, needed: int, folds: int, embe
             if not embed or not all(clip.recording for clip in clips):
                 raise UserError('split.by: "voice" needs a recording for each clip, and a recipe that reads them')
             try:
-                return Groups("voice", _in_hash_order(_voices(clips, needed, embed)))
+                return Groups("voice", _in_hash_order(_voices(clips, folds, embed)))
             except NoClusters as cause:
                 raise UserError(f'split.by: is "voice", but {cause}') from None
         case "file" if any(clip.recording for clip in clips):
@@ -102,7 +102,7 @@ def _strictest(clips: Sequence[Example], needed: int, folds: int, embed: EmbedVo
     if None in speakers and embed and all(clip.recording for clip in clips):
         reason = "it names only some of its speakers" if named else reason
         try:
-            return Groups("voice", _in_hash_order(_voices(clips, needed, embed)), reason)
+            return Groups("voice", _in_hash_order(_voices(clips, folds, embed)), reason)
         except NoClusters as cause:
             reason += f" and {cause}"
     if named >= (2 if folds else needed):  # folds that cannot keep the speakers apart are refused, and not weakened
@@ -135,9 +135,9 @@ def _by_clip(clips: Sequence[Example], needed: int) -> Groups:
     return copies if copies.suffice(needed) else Groups("clip", _in_hash_order([clip.key for clip in clips]))
 
 
-def _voices(clips: Sequence[Example], needed: int, embed: EmbedVoices) -> list[str]:
+def _voices(clips: Sequence[Example], folds: int, embed: EmbedVoices) -> list[str]:
     """Name each clip's cluster of voices. What is known to belong together is clustered as one."""
-    clusters = voice_clusters(clips, _by_speaker(clips).numbers, needed, embed)
+    clusters = voice_clusters(clips, _by_speaker(clips).numbers, folds, embed)
     return [f"voice {number}" for number in clusters]
 
 

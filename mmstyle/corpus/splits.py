@@ -105,7 +105,7 @@ def with_all_splits(
     unit = given.unit or (" and ".join(units) if "test" in made else "")
     sizes = {name: int(np.sum(splits == name)) for name in SPLITS if name in splits}
     by, folds = _described(found, several=bool(clips[0].corpus)), given.folds or config.folds
-    caveat = caveat_of(corpus, units if "test" in made and not given.text else [])
+    caveat = caveat_of(corpus, units if "test" in made else [])
     return corpus, Splitting(tuple(made), by, sizes, folds, config.fold, given.text, unit, caveat, names)
 
 
@@ -124,7 +124,9 @@ def caveat_of(corpus: Corpus, units: Sequence[str] = ()) -> str:
         return f"the scores are {'' if met > 0.9 * len(scored) else 'partly '}for {whom}"
     weak = [unit for unit in units if unit not in ("speaker", "voice")]
     if weak and (corpus.has_media or corpus.modalities) and not all(clip.speaker for clip in scored):
-        return f"the scores {'are' if corpus.has_media and weak[0] in ('clip', SPAN) else 'may be'} for {whom}"
+        if not (corpus.has_media and weak[0] in ("clip", SPAN)):
+            return f"the scores may be for {whom}"
+        return f"the scores are {'partly ' * (len({clip.corpus for clip in scored}) > 1)}for {whom}"
     return ""
 
 
@@ -225,7 +227,8 @@ def _too_few(groups: Groups, folds: int) -> str:
     units = f"{groups.unit}s" if groups.unit in ("speaker", "voice", "file", "dialogue", "clip") else "groups"
     advice = "" if groups.unit == "clip" else f'; split.by = "clip" lets a {groups.unit} stand in several splits'
     if folds > groups.count:
-        return f"split.folds: {folds:,} folds need as many {units}, but it has {groups.count:,}{advice}"
+        found = "only {:,} can be told apart" if groups.unit == "voice" else "it has {:,}"
+        return f"split.folds: {folds:,} folds need as many {units}, but {found.format(groups.count)}{advice}"
     return f"it has too few {units} to give train, valid and test their own{advice}"
 
 

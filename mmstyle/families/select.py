@@ -1,5 +1,7 @@
 """The select stage: from a recipe and a corpus to the task, its family, and the rows of each split."""
 
+from collections.abc import Sequence
+
 import attrs
 from loguru import logger
 
@@ -7,13 +9,15 @@ from mmstyle.contracts.tasks import AnyTask
 from mmstyle.corpus.clips import Corpus
 from mmstyle.corpus.identity import with_keys
 from mmstyle.corpus.splits import split_rows, with_all_splits
-from mmstyle.corpus.voice_clusters import EmbedVoices
-from mmstyle.errors import prefix_errors, suggest
+from mmstyle.corpus.voice_clusters import Embeddings, EmbedVoices, NoClusters
+from mmstyle.errors import UserError, prefix_errors, suggest
 from mmstyle.families.base import Family, Selection
 from mmstyle.families.choice import choose_task
 from mmstyle.families.prediction import Prediction
 from mmstyle.families.rewriting import Rewriting
 from mmstyle.features.labels import labelled_for
+from mmstyle.features.voices import Voices, clip_voices
+from mmstyle.media.recording import Media
 from mmstyle.recipe.resolve import Recipe
 from mmstyle.records.run import SavedSplits
 
@@ -46,7 +50,18 @@ def select(recipe: Recipe, corpus: Corpus, saved: SavedSplits | None = None, lis
 
 def voice_embedder(recipe: Recipe) -> EmbedVoices | None:
     """Return the function that gives each recording's voice, if the recipe reads recordings."""
-    return None
+
+    def embed(clips: Sequence[Media]) -> Embeddings:
+        try:
+            same_voice = Voices(recipe).embedder.same_speaker
+        except UserError as error:  # such as weights that cannot be downloaded
+            if recipe.extract.embedder or any(key[0] == "embedder" for key in recipe.written.values):
+                raise
+            logger.warning(f"the clips cannot be split by voice: {error}")
+            raise NoClusters("the model that tells voices apart could not be loaded") from error
+        return Embeddings(clip_voices(recipe, clips), same_voice)
+
+    return embed if recipe.extract.reads_media else None
 
 
 def family_of(task: type[AnyTask]) -> Family:

@@ -9,7 +9,7 @@ from mmstyle.corpus.read import read
 from mmstyle.corpus.saved_splits import saved_splits, splits_in_run
 from mmstyle.data import Corpus, split_named
 from mmstyle.errors import UserError, suggest
-from mmstyle.features.labels import encode_labels, labelled_for
+from mmstyle.features.labels import encode_labels, labelled_for, show_label
 from mmstyle.notes import Note, warn
 from mmstyle.records.run import SavedSplits
 from mmstyle.runs.load import LoadedModel
@@ -112,9 +112,27 @@ def _extracted(loaded: LoadedModel, corpus: Corpus) -> Corpus:
 
 
 def _is_own_data(loaded: LoadedModel, extracted: Corpus) -> bool:
-    same = extracted.fingerprint == loaded.info.data.fingerprint
+    same = _is_as_trained(loaded, extracted)
     loaded.data_changed |= not same
     return same
+
+
+def _is_as_trained(loaded: LoadedModel, extracted: Corpus) -> bool:
+    if extracted.fingerprint == loaded.info.data.fingerprint:
+        return True
+    # The fingerprint of extracted frames also changes with the decoder, and with the place of the extractor's model.
+    # A run without keys has nothing else to go by than its rows' ids and speakers, and the labels that it scored.
+    saved, clips = loaded.folder.read_splits(), extracted.examples
+    if not loaded.info.data.extracted_by or (saved and saved.key) or not loaded.folder.clips.exists():
+        return False
+    if saved and (saved.id, saved.speaker) != ([clip.id for clip in clips], [clip.speaker for clip in clips]):
+        return False
+    corpus = extracted.with_splits(saved.split) if saved else extracted
+    return len(corpus.rows("train")) == loaded.info.data.clips["train"] and all(
+        [(clips[row].id, show_label(clips[row].label)) for row in corpus.rows(name)]
+        == list(zip(scored.id, scored.label, strict=True))
+        for name, scored in loaded.folder.read_clips().splits.items()
+    )
 
 
 def _by_row(
@@ -139,7 +157,7 @@ def _with_recovered_keys(loaded: LoadedModel, saved: SavedSplits | None) -> Save
     """Find the keys of a run that stored none in its own data, if that is still as it was."""
     try:
         own = _extracted(loaded, with_keys(labelled_for(loaded.recipe, read(loaded.recipe)[1])))
-        if own.fingerprint == loaded.info.data.fingerprint:
+        if _is_as_trained(loaded, own):
             return saved_splits(own.with_splits(saved.split) if saved else own)
     except UserError:
         pass
