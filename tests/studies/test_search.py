@@ -186,7 +186,8 @@ def test_a_search_prunes_survives_a_stop_and_its_winner_repeats(monkeypatch, cli
 
     assert cli("report", "s")[0] == 0
     page = Path("s/report.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 2
+    assert page.count("<img") == 2 + len(found.best)
+    assert f"is {found.score:.3f}, against" in page
     assert f"{found.score:.4f}" in page
 
 

@@ -185,7 +185,7 @@ def test_names_stay_text_in_markdown_and_latex():
 
 @pytest.fixture
 def browser(chromium):
-    """Opens a file offline at laptop width, and fails on any request, error, dialog or overflow."""
+    """Opens a file offline at a phone's width and a laptop's, and fails on any request, error, dialog or overflow."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -200,9 +200,12 @@ def browser(chromium):
             page.goto(path.as_uri())
             assert not problems
             assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            assert page.evaluate(
-                "[...document.querySelectorAll('html, .scroll')].every(e => e.scrollWidth <= e.clientWidth)"
-            )
+            for width in (390, 1280):
+                page.set_viewport_size({"width": width, "height": 800})
+                assert page.evaluate(
+                    "[...document.querySelectorAll('html, div')].every(e => e.scrollWidth <= e.clientWidth)"
+                )
+            assert str(Path.cwd()) not in path.read_text(encoding="utf-8")
             return page
 
         yield visit
@@ -223,13 +226,22 @@ def test_reports_in_a_real_browser(browser):
     )
 
     page = browser(mmstyle.report("s", robustness=False))
-    assert page.locator("h2").all_inner_texts()[:3] == ["Results", "Differences", "Clips that style helped most"]
+    assert {"Results", "Differences", "Confidence on test", "Clips that audio and vision helped most"} < {
+        *page.locator("h2").all_inner_texts()
+    }
+    linear = f"{Results(study.path).baselines[0].values('test', 'accuracy')[0]:.3f}"
+    assert f"against {linear} for the linear baseline" in page.inner_text(".summary")
+    assert "one seed cannot show" in page.inner_text(".summary")
     assert script in page.locator("table").nth(1).inner_text()
     assert page.locator("script, b").count() == 0
 
     run = study.path / study.results[1]["run"]
     page = browser(mmstyle.report(run, robustness=False))
-    assert (page.locator("img").count(), "shuffle audio" in page.inner_text("body")) == (3, True)
+    score = study.results[1]["test_accuracy"]
+    assert f"its accuracy is {score:.3f}, against {linear} for a linear model" in page.inner_text(".summary")
+    assert "accuracy: the share of clips" in page.inner_text("dl")
+    assert "shuffle audio" in page.inner_text("body")
+    assert page.locator("img[alt^='reliability'], img[alt^='training loss']").count() == 2
     data.unlink()
     assert "data cannot be read" in browser(mmstyle.report(run, robustness=False)).inner_text("body")
 
@@ -241,9 +253,10 @@ def test_a_rewriters_report_and_study_in_a_real_browser(browser):
     )
     assert "copy baseline" in browser(mmstyle.report("s", robustness=False)).inner_text("body")
     page = browser(mmstyle.report(study.path / study.results[0]["run"], robustness=False))
-    assert page.locator("h2").all_inner_texts() == ["Metrics", "Curves", "Rewrites", "Latent spaces", "Recipe"]
+    assert page.locator("h2").all_inner_texts()[:4] == ["Metrics", "Rewrites", "Latent spaces", "Curves"]
+    assert "leaving each sentence as it is" in page.inner_text(".summary")
     rewrites = page.locator("table").nth(1)
-    assert (page.locator("img").count(), rewrites.locator("tr").count()) == (2, 25)
+    assert (page.locator("img[alt$=' space']").count(), rewrites.locator("tr").count()) == (2, 25)
     assert "<script>" in rewrites.inner_text()
     assert page.locator("script, b").count() == 0
 
