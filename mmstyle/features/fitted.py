@@ -73,14 +73,13 @@ class Features:
         features = cls(spec, text, scalers, columns, by_word, data.by_speaker)
         clips = attrs.evolve(features, text=attrs.evolve(text, training=True)).encode(corpus, rows, data.vectors)
         lengths = clips.lengths().tolist()
+        empty = len(text.tokenizer([[]])[0][0]) if text.tokenizer else 0
         aligned = all(
-            len(frames) in (0, steps)
+            len(frames) in (0, steps) or (text.reads_text and (len(frames), steps) == (1, empty))  # a wordless clip
             for modality in clips.others.values()
             for frames, steps in zip(modality, lengths, strict=True)
         )
-        spec = attrs.evolve(spec, aligned=aligned, longest=max(lengths), has_text=text.reads_text)
-        if text.tokenizer:
-            spec = attrs.evolve(spec, empty_steps=len(text.tokenizer([[]])[0][0]))
+        spec = attrs.evolve(spec, aligned=aligned, longest=max(lengths), has_text=text.reads_text, empty_steps=empty)
         if data.context.turns and data.context.use == "text":
             spec = attrs.evolve(spec, separator=text.separator)
         return attrs.evolve(features, spec=spec), clips
