@@ -24,7 +24,7 @@ from mmstyle.features.labels import encode_labels, with_label_statistics
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 from mmstyle.records.folder import RunFolder
-from mmstyle.reports.predictions import outputs
+from mmstyle.reports import answers
 
 CATALOG = discover(())
 SPLITS = ("train", "train", "valid", "test")
@@ -169,7 +169,7 @@ def test_moseis_emotions_are_present_when_over_zero(tiny_bert):
     assert "acc7" in train(data, QUICK).metrics["test"]
     folder = train(data, QUICK | {"use.task": "multilabel"}).path
     rows = read_csv(folder / "predictions/test.csv")
-    counted = outputs(RunFolder(folder).read_finished(), "test").table.rows[0]
+    counted = answers.predictions([RunFolder(folder).read_finished()], "test").table.rows[0]
     assert counted[:3] == ["happy", "5", str(sum("happy" in row["prediction"] for row in rows))]
     assert [row["label"] for row in rows[:2]] == ["happy+fear", "sad"]
 
