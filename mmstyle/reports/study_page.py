@@ -34,7 +34,7 @@ def study_page(results: Results, plugins: Sequence[object] = (), extra: Sequence
     sections += _answers(comparison)
     if not all(cell.text_only for cell in results.cells):
         sections += _case_studies(comparison)
-    cautions = [wording.sentence(caveat) for caveat in comparison.caveats()]
+    cautions = [wording.sentence(caveat) for caveat in comparison.caveats()] + matrix.cautions()
     if lacking := sum(row["status"] != "ok" for row in results.rows):
         cautions.append(f"{lacking:,} of its {len(results.rows):,} runs failed or have not finished.")
     title = f"{'Cross-corpus study' if matrix.corpora else 'Study'} {results.title}"

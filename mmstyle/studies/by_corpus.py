@@ -10,7 +10,7 @@ import numpy as np
 from mmstyle.records.folder import RunFolder
 from mmstyle.records.run import Metrics
 from mmstyle.studies.comparison import Comparison, Table, spread
-from mmstyle.studies.manifest import OTHERS
+from mmstyle.studies.manifest import OTHERS, Row
 from mmstyle.studies.results import CellResult, Results
 
 UAR = "balanced_accuracy"  # corpora differ in their classes' shares, which moves plain accuracy and its chance level
@@ -42,6 +42,7 @@ class Matrix:
         self.cells = [row.name for row in manifest.cells if row.corpora]
         self.scores = [score for cell in self.cells for score in self._read(results, cell)]
         self.baselines = [score for row in manifest.baselines for score in self._read(results, row.name)]
+        self.transductive = [row.name for row in manifest.cells if row.corpora and _scales_by_speaker(results, row)]
         self.metric, self.classes = "", list[str]()
         for cell in (cell for cell in (*results.singles, *reversed(results.cells)) if cell.folders and self.scores):
             clips = RunFolder(cell.folders[0]).read_clips()
@@ -78,6 +79,14 @@ class Matrix:
                 by_seed[score.seed].append(score.metrics[self.metric])
         return [float(np.mean(own)) for own in by_seed.values() if len(own) == len(set(self.corpora) - {train})]
 
+    def cautions(self) -> list[str]:
+        """Name the cells that have seen something of the corpus on which they are tested."""
+        return [
+            f"{cell} uses the tested corpus's own clips, without their labels: data.by_speaker standardises each "
+            "speaker by that speaker's other clips."
+            for cell in self.transductive
+        ]
+
     def table(self) -> Table:
         rows, caveats = [], {(score.cell, score.train): score.caveat for score in self.scores if score.caveat}
         for cell in [*self.cells, *dict.fromkeys(score.cell for score in self.baselines)]:
@@ -97,8 +106,14 @@ class Matrix:
             + " A corpus that trains is scored on its own test split, and any other on all its clips."
             + " Chance is one answer for every clip.",
             *(f"{HEARD} In {name}, {caveat}." for name, caveat in {n: c for (_, n), c in caveats.items()}.items()),
+            *self.cautions(),
         ]
         return Table(["trained on", *(f"on {name}" for name in self.corpora), "mean on new corpora"], rows, notes)
+
+
+def _scales_by_speaker(results: Results, row: Row) -> bool:
+    infos = (results.infos[name] for seed in row.seeds for name in row.runs(seed) if name in results.infos)
+    return any(info.settings.get("data.by_speaker", "[]") != "[]" for info in infos)
 
 
 def corpus_table(comparison: Comparison) -> Table | None:

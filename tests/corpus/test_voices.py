@@ -91,10 +91,13 @@ def test_where_voices_cannot_be_told_apart_the_score_says_so(people, each, why):
 PITCH = """
 import numpy as np
 import mmstyle
+import attrs
 from mmstyle.contracts import Embedder
 
 class Pitch(Embedder):
     fingerprint = "1"
+    @attrs.frozen
+    class Config: pass
     def __init__(self, config, context): pass
     def embed(self, waves):
         return np.array([np.abs(np.fft.rfft(wave[:64])) for wave in waves]) ** 2
