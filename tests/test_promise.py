@@ -21,7 +21,7 @@ def cells(rows):
         float(value) if key.startswith("p") and str(value).lstrip("-")[:1].isdigit() else value
         for row in rows
         for key, value in row.items()
-        if key not in ("id", "label")
+        if key not in ("id", "label", "speaker", "note")
     ]
 
 
