@@ -25,9 +25,9 @@ def open_splits(loaded: LoadedModel, data: StrPath | None, split: str | None) ->
     splits, names = _encoded_splits(loaded, data, split)
     for warning in unknown_text(loaded.features.text, {name: splits[name] for name in names}):
         warn(warning)
-    for name in (name for name in names if "/" not in name):  # the others are parts of the last
-        for note in count_without_speech(loaded.recipe, name, splits[name].examples):
-            if training_sound(loaded).speech:
+    if loaded.recipe.extract.reads_media and training_sound(loaded).speech:
+        for name in (name for name in names if "/" not in name):  # the others are parts of the last
+            for note in count_without_speech(loaded.recipe, name, splits[name].examples):
                 warn(note)
     return loaded.scorer(splits), names
 
