@@ -1,7 +1,7 @@
 """The components that are torch modules: normalizers, backbones, fusions, and the models that join them."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
@@ -115,9 +115,6 @@ class PretrainedBase:
     name: str
     fingerprint: str
     parameters: list[nn.Parameter]
-    # For weights that stored runs may hold under another name or joined: by that name within the declaring module,
-    # the present parameters that it holds, each with the rows that it fills.
-    former_names: Mapping[str, Sequence[tuple[nn.Parameter, int | slice]]] = attrs.field(factory=dict)
 
 
 class Backbone(_Module):

@@ -1,26 +1,27 @@
 """Each family of pretrained model in the wrapper, and slow tokenizers, against transformers."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
 import transformers
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import mmstyle
-from helpers import make_clips, plugin, tiny_pretrained, train, write_npz
+from helpers import history, make_clips, plugin, read_csv, tiny_pretrained, train, write_npz
 from helpers.models import build, make_batch
-from mmstyle import UserError
+from mmstyle import UserError, hub
 from mmstyle.contracts import BackboneContext, Batch, Stream
 from mmstyle_plugins.backbones._loading import load_text_model
 from mmstyle_plugins.backbones._pieces import Pieces
-from mmstyle_plugins.backbones._stored_layout import fingerprint
 from mmstyle_plugins.backbones.pretrained import Pretrained
 from mmstyle_plugins.normalizers.sadlan import SAdLaN
 
+STORED = Path(__file__).parents[1] / "promise/format1_encoders"
 DEBERTA_V3 = {  # as published, but with so few buckets that a short clip reaches the logarithmic ones
     "relative_attention": True,
     "position_buckets": 8,
@@ -146,7 +147,7 @@ def test_the_readmes_normalizer_trains_inside_a_llama(folder):
         "train.group_lr.norm": 0.02,
     }
     run = train(write_npz("d.npz", make_clips()), settings, recipe="lm_sadlan_mosi", plugins=["scale.py"])
-    losses = [json.loads(line)["loss"] for line in (run.path / "history.jsonl").read_text().splitlines()]
+    losses = [line["loss"] for line in history(run.path)]
     assert losses[-1] < losses[0]
     x, theirs = 3 + torch.randn(2, 4, 16), transformers.AutoModel.from_pretrained(folder("llama")).layers[1]
     torch.testing.assert_close(run.model.backbone.blocks[1].attention_norm.norm(x), theirs.input_layernorm(x))
@@ -159,7 +160,7 @@ def test_the_readmes_normalizer_trains_inside_a_llama(folder):
 def test_a_setting_that_changes_the_result_changes_the_fingerprint(folder, family, change):
     same = tiny_pretrained("same", family, **FAMILIES[family])
     other = tiny_pretrained("other", family, **FAMILIES[family] | change)
-    first, second, third = (fingerprint(load_text_model(name)) for name in (folder(family), same, other))
+    first, second, third = (hub.text_model_fingerprint(load_text_model(name)) for name in (folder(family), same, other))
     assert first == second != third
 
 
@@ -205,6 +206,7 @@ def test_a_slow_tokenizers_pieces_always_spell_their_word(bertweet):
     pieces = Pieces(bertweet, 20, False)
 
     @given(st.lists(st.sampled_from(["a", "do", "don't", "good!", "bad", "dot", "</s>"]), max_size=6))
+    @example(["don't", "don't", "do"])
     def check(words):
         ids, owners = pieces([words])[0]
         wanted = pieces.tokenizer(" ".join(words), split_special_tokens=True)
@@ -221,3 +223,18 @@ def test_a_slow_tokenizer_trains_with_word_aligned_frames(bertweet):
     run = train(write_npz("d.npz", clips), {"backbone.pretrained.name": bertweet}, recipe="bert_mag_mosi")
     assert json.loads((run.path / "features.json").read_text())["spec"]["aligned"]
     assert mmstyle.evaluate(run.path, device="cpu")["test"] == run.metrics["test"]
+
+
+@pytest.mark.parametrize("name", ["roberta", "deberta", "modernbert"])
+def test_a_fine_tuned_encoder_that_a_release_stored_gives_the_same_answers(name):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    ours = {row["id"]: row["prediction"] for row in mmstyle.load(name, device="cpu").predict("d.csv")}
+    stored = {row["id"]: float(row["prediction"]) for row in read_csv(f"{name}/predictions/test.csv")}
+    assert {key: ours[key] for key in stored} == pytest.approx(stored, abs=1e-4)
+
+
+def test_an_unfinished_one_resumes_with_its_moments():
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+    resumed = mmstyle.resume("roberta_stopped", device="cpu")
+    losses, expected = ([line["loss"] for line in history(run)] for run in (resumed.path, "roberta"))
+    assert losses == pytest.approx(expected, abs=1e-4)

@@ -15,12 +15,11 @@ import torch
 from torch import Tensor, nn
 
 from mmstyle.contracts import Backbone, BackboneContext, BaseNorm, PretrainedBase, Stream, Tokenizer
-from mmstyle.hub import folder_or_name
+from mmstyle.hub import folder_or_name, text_model_fingerprint
 from mmstyle.nn import Dropout, StyledBlocks, last_step
 from mmstyle.recipe import execution_option, option
 from mmstyle_plugins.backbones._loading import load_config, load_text_model, refusal, window_of
 from mmstyle_plugins.backbones._pieces import Pieces
-from mmstyle_plugins.backbones._stored_layout import fingerprint, former_names
 
 
 class Pretrained(Backbone, nn.Module):
@@ -52,9 +51,8 @@ class Pretrained(Backbone, nn.Module):
         settings = load_config(config.name)
         self.config, self.window = config, window_of(config.name, settings, config.max_pieces)
         self.model = load_text_model(config.name)
-        digest = fingerprint(self.model)
+        digest = text_model_fingerprint(self.model)
         _prepare_weights(self.model)
-        names = former_names(self.model)
         try:
             probe = self._take_embeddings()
         except Exception as error:  # there are hundreds of families, and each fails in its own way
@@ -74,8 +72,8 @@ class Pretrained(Backbone, nn.Module):
         except ValueError as error:
             raise refusal(config.name, settings, error) from error
         norms = [module for module in self.blocks.modules() if isinstance(module, BaseNorm)]
-        inherited = nn.ModuleList([self.model, self.embeddings, self.projection, *norms])
-        self.base = PretrainedBase(config.name, digest, list(inherited.parameters()), names)
+        inherited = nn.ModuleList([self.model, self.embeddings, self.embeddings_project, *norms])
+        self.base = PretrainedBase(config.name, digest, list(inherited.parameters()))
 
     @torch.no_grad()
     def _take_embeddings(self) -> Tensor:
@@ -91,12 +89,12 @@ class Pretrained(Backbone, nn.Module):
 
         # BERT's kind has a module that adds positions and a norm. Any other takes the table's rows as they are.
         self.embeddings: nn.Module | None = None
-        self.projection = getattr(model, "embeddings_project", None) or nn.Identity()  # from ELECTRA's narrow ones
+        self.embeddings_project = getattr(model, "embeddings_project", None) or nn.Identity()  # ELECTRA's
         if getattr(model, "embeddings", None) not in (None, model.get_input_embeddings()):
             self.embeddings, model.embeddings = model.embeddings, _Embedded()
             if hasattr(model, "embeddings_project"):
                 model.embeddings_project = nn.Identity()
-        x = self.projection(self._embed(ids))
+        x = self.embeddings_project(self._embed(ids))
         if not torch.allclose(self._run(x, torch.ones_like(ids, dtype=torch.bool)), wanted, rtol=1e-3, atol=1e-3):
             raise ValueError("given their embeddings, it computes other states")
         return x
@@ -110,7 +108,9 @@ class Pretrained(Backbone, nn.Module):
 
     def embed(self, text: Stream) -> Tensor:
         ids = text.values.masked_fill(~text.mask, self.padding)
-        return self.projection(self.dropout(torch.cat([self._embed(part) for part in self._windows(ids)], dim=1)))
+        return self.embeddings_project(
+            self.dropout(torch.cat([self._embed(part) for part in self._windows(ids)], dim=1))
+        )
 
     def forward(self, x: Tensor, style: Tensor | None, mask: Tensor) -> Tensor:
         masks = self._windows(mask)
