@@ -72,18 +72,17 @@ def word_pieces(
     truncated = sum(len(ids) > max_length for ids, _ in pieces) if max_length else 0
     if not truncated and not any(contexts):
         return list(pieces)
-    special = _pieces(tokenizer, [["a"]], rules)[0][1] < 0
+    earlier = _pieces(tokenizer, contexts, rules)
+    special = next((owners < 0 for _, owners in (*pieces, *earlier) if (owners >= 0).any()), np.zeros(1, bool))
     opening, closing = int(special.argmin()), int(special[::-1].argmin())  # how many, such as [CLS] and [SEP]
     if max_length and truncated:
         counted = f"{truncated:,} of {len(rows):,} training clips were truncated to {max_length} word pieces"
         warn(Note("truncated", f"{counted}. Scoring and prediction read all of a text"))
         pieces = [_truncated(ids, owners, max_length, closing) for ids, owners in pieces]
-    if not any(contexts):
-        return list(pieces)
     limit = min(tokenizer.max_length or MAX_WORDS, tokenizer.window or MAX_WORDS)
     return [
         after_context(ids, owners, context[words >= 0], opening, tokenizer.separator, limit)
-        for (ids, owners), (context, words) in zip(pieces, _pieces(tokenizer, contexts, rules), strict=True)
+        for (ids, owners), (context, words) in zip(pieces, earlier, strict=True)
     ]
 
 

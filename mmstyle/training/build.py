@@ -97,6 +97,7 @@ def build(recipe: Recipe, data: DataSpec, world: World | None = None) -> Assembl
             unread = not any(module.needs_style for _, module in assembly.sites)
             if not (unread and _fusion_style(recipe) and recipe.component(Fusion).fallback):
                 break
+            del assembly  # two of a large model may not fit in memory
             recipe = _fall_back(recipe, Fusion, "no norm in the backbone reads its style")
 
     model, groups = assembly.model, assembly.model.parameter_groups()

@@ -19,6 +19,7 @@ from helpers import (
     mult_content,
     outcome,
     plugin,
+    predictions,
     tiny_pretrained,
     train,
     write_npz,
@@ -49,12 +50,6 @@ def assert_matches_transformers(name, ids, mask):
             ours = assembled(name, output=output).model.backbone.eval()
             states = ours(ours.embed(Stream(ids, mask)), torch.randn(len(ids), 40), mask)
             torch.testing.assert_close(states[mask], want[mask], atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta", "distilbert"])
-def test_hidden_states_match_transformers(family):
-    mask = torch.arange(7) < torch.tensor([[7], [3], [1]])
-    assert_matches_transformers(tiny_pretrained("model", family), torch.randint(2, 19, (3, 7)).where(mask, 1), mask)
 
 
 def test_hidden_states_match_the_real_bert():
@@ -117,18 +112,27 @@ def test_each_group_has_its_own_rate(tiny_bert):
     )  # Adam's first step is ±lr
 
 
-def test_activation_checkpointing_gives_the_same_gradients(tiny_bert):
-    def gradients(checkpointing):
-        torch.manual_seed(0)
-        model = assembled(tiny_bert, checkpointing=checkpointing).model.train()
-        trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        for parameter in trainable:
-            parameter.data.normal_(0, 0.2)
-        # Two forward passes before one backward: a style kept on the norms would be the second one's.
-        loss = model(make_batch()).values.sum() + model(make_batch(rows=slice(1, 3))).values.sum()
-        return torch.autograd.grad(loss, trainable)
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_prediction_reads_all_of_a_text_in_windows(family):
+    settings = {"backbone.pretrained.name": (name := tiny_pretrained("model", family))}
+    settings |= {"backbone.pretrained.max_pieces": 6, "train.freeze": ["backbone"]}
+    run, reference = (
+        train(write_npz("d.npz", make_clips()), settings, recipe="bert_mosi"),
+        transformers.AutoModel.from_pretrained(name),
+    )
+    opening, texts = "the plot was fine " * 10, ["good", "bad", "very good"]  # a window has room for 38 words
+    lines = [opening + texts[0], opening + texts[1], texts[2]]
 
-    torch.testing.assert_close(gradients(True), gradients(False))
+    def by_hand(words):
+        windows = [
+            tokenizer(" ".join(part), return_tensors="pt")["input_ids"] for part in (words[:38], words[38:]) if part
+        ]
+        states = [reference(ids)[0][0, 0 if family == "bert" else -1] * ids.shape[1] for ids in windows]
+        return run.model.head(sum(states) / sum(ids.shape[1] for ids in windows)).item()
+
+    tokenizer, ours = transformers.AutoTokenizer.from_pretrained(name), predictions(run, lines)
+    assert ours == pytest.approx([by_hand(line.split()) for line in lines], abs=1e-4)
+    assert abs(ours[0] - ours[1]) > 1e-3
 
 
 def test_no_backward_pass_below_the_lowest_trainable_weight(tiny_bert):

@@ -2,7 +2,9 @@
 
 import copy
 import hashlib
+import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache, cached_property, partial
@@ -34,7 +36,9 @@ class Pieces(Tokenizer):
         self.max_length, self.window = max_pieces, window_of(name, config, max_pieces)
         self.fingerprint = hashlib.sha256(json.dumps(self.tokenizer.get_vocab(), sort_keys=True).encode()).hexdigest()
         self.special = set(self.tokenizer.all_special_ids)
-        sample = self.tokenizer("a", return_special_tokens_mask=True)
+        known = [number for number in range(min(len(self.tokenizer), 1000)) if number not in self.special][-9:]
+        text = f"a {self.tokenizer.decode(known)}"
+        sample = self.tokenizer(text, return_special_tokens_mask=True, split_special_tokens=True)
         own = np.flatnonzero(np.logical_not(sample["special_tokens_mask"]))
         self.opening, self.closing = sample["input_ids"][: own[0]], sample["input_ids"][own[-1] + 1 :]  # [CLS], [SEP]
         # A decoder has no separator, and knows a blank line as the end of a paragraph.
@@ -87,7 +91,7 @@ class Pieces(Tokenizer):
 
     @cached_property
     def _frozen(self) -> tuple[Any, str]:
-        return (model := load_text_model(self.name)), hub.fingerprint(model)
+        return (model := load_text_model(self.name)), hub.text_model_fingerprint(model)
 
     @torch.no_grad()
     def _mean_states(self, pieces: list[list[int]]) -> np.ndarray:
@@ -114,17 +118,25 @@ class Pieces(Tokenizer):
         cut_alone = cache(tokenize)
         for words in clips:
             pieces = tokenize(" ".join(words))
-            alone = [(piece, index) for index, word in enumerate(words) for piece in cut_alone(word)]
-            yield self.tokenizer.convert_tokens_to_ids(pieces), _matched(pieces, alone)
+            alone = [(c, index) for index, word in enumerate(words) for p in cut_alone(word) for c in _letters(p)]
+            spelt = list(map(_letters, pieces))
+            owners = _matched("".join(spelt), alone)
+            ends = itertools.accumulate(map(len, spelt))
+            yield self.tokenizer.convert_tokens_to_ids(pieces), [owners[end - 1] for end in ends]
 
 
-def _matched(pieces: Sequence[str], alone: Sequence[tuple[str, int]]) -> list[int]:
-    """Find each piece's word. Where the neighbours changed a word's pieces, the new share out the old ones' words."""
-    spelt, words = [piece for piece, _ in alone], [index for _, index in alone] or [-1]
-    if spelt[: len(pieces)] == pieces:
-        return words[: len(pieces)]
+def _letters(piece: str) -> str:
+    """Strip the marks that say where in its word a piece stands."""
+    return re.sub("^##|^[▁Ġ]|@@$|</w>$", "", piece) or piece
+
+
+def _matched(letters: str, alone: Sequence[tuple[str, int]]) -> list[int]:
+    """Find each letter's word. Where the neighbours changed a word's letters, the new share out the old ones' words."""
+    spelt, words = "".join(letter for letter, _ in alone), [index for _, index in alone] or [-1]
+    if spelt == letters:
+        return words
     owners = []
-    for _, start, end, first, last in SequenceMatcher(None, spelt, pieces, autojunk=len(pieces) > 1000).get_opcodes():
+    for _, start, end, first, last in SequenceMatcher(None, spelt, letters, autojunk=len(letters) > 2000).get_opcodes():
         places = (start + (end - start) * step // (last - first) for step in range(last - first))
         owners += [words[min(place, len(words) - 1)] for place in places]
     return owners
