@@ -53,9 +53,16 @@ def build(function, options, dtype, arch):
 
 if __name__ == "__main__":
     builds = []
-    for arch in (80, 90):
-        for width, dtype in [(40, "fp32"), (768, "bf16"), (1152, "fp16"), (4096, "fp32"), (4096, "bf16")]:
-            builds.append(build(kernel.forward_kernel, kernel.tiling(width), dtype, arch))
-            builds.append(build(kernel.backward_kernel, kernel.tiling(width), dtype, arch))
-            builds.append(build(kernel.finish_kernel, kernel.FINISH | {"WIDTH": width}, dtype, arch))
+    sizes = [(40, "fp32"), (768, "bf16"), (1152, "fp16"), (4096, "fp32"), (4096, "bf16")]
+    for arch, rms, chosen in [
+        (80, False, sizes[3:]),
+        (90, False, sizes),
+        (80, True, sizes[4:]),
+        (90, True, sizes[2:4]),
+    ]:
+        for width, dtype in chosen:
+            tiling, finish = kernel.tiling(width) | {"RMS": rms}, kernel.FINISH | {"WIDTH": width, "RMS": rms}
+            builds.append(build(kernel.forward_kernel, tiling, dtype, arch))
+            builds.append(build(kernel.backward_kernel, tiling, dtype, arch))
+            builds.append(build(kernel.finish_kernel, finish, dtype, arch))
     print(json.dumps(builds))

@@ -23,7 +23,7 @@ both = pytest.mark.parametrize("kernel", ["torch", pytest.param("triton", marks=
 
 
 def formula(x, gamma, beta, s, b, r, eps=1e-5):
-    centred = x - x.mean(-1, keepdim=True)
+    centred, beta = (x, 0) if beta is None else (x - x.mean(-1, keepdim=True), beta)  # without β, an RMSNorm
     normed = centred / (centred.square().mean(-1, keepdim=True) + eps).sqrt()
     return (normed * gamma + beta) * (1 + s[:, None] * r) + b[:, None] * r
 
@@ -40,11 +40,16 @@ def results(function, tensors, dy):
     return [y, *torch.autograd.grad(y, leaves, dy)]
 
 
-def check(tensors, kernel, r=0.3, dy=None, function=None):
-    x = tensors[0]
+def without_beta(function):
+    return lambda x, gamma, s, b: function(x, gamma, None, s, b)
+
+
+def check(tensors, kernel, r=0.3, dy=None, function=None, rms=False):
+    x, base = tensors[0], without_beta if rms else lambda function: function
+    tensors = tensors[:2] + tensors[3:] if rms else tensors
     dy = torch.randn(x.shape, device=x.device).to(x.dtype) if dy is None else dy
-    ours = results(function or (lambda *t: sadlan(*t, r, kernel=kernel)), tensors, dy)
-    exact = results(lambda *t: formula(*t, r), [tensor.double() for tensor in tensors], dy.double())
+    ours = results(base(function or (lambda *t: sadlan(*t, r, kernel=kernel))), tensors, dy)
+    exact = results(base(lambda *t: formula(*t, r)), [tensor.double() for tensor in tensors], dy.double())
     tolerance = max(TOLERANCE[tensor.dtype] for tensor in tensors)
     for got, want, like in zip(ours, exact, [x, *tensors], strict=True):
         assert (got.dtype, got.shape) == (like.dtype, like.shape)
@@ -59,20 +64,40 @@ def check(tensors, kernel, r=0.3, dy=None, function=None):
     width=st.integers(4, 300),
     dtype=st.sampled_from(list(TOLERANCE)),
     r=st.floats(-2, 2),
+    rms=st.booleans(),
 )
-def test_output_and_five_gradients(kernel, batch, steps, width, dtype, r):
+def test_output_and_gradients(kernel, batch, steps, width, dtype, r, rms):
     torch.manual_seed(0)
-    check(inputs(batch, steps, width, dtype), kernel, r)
+    check(inputs(batch, steps, width, dtype), kernel, r, rms=rms)
+
+
+@pytest.fixture
+def _large_tiles(monkeypatch):
+    """The interpreter's time goes by the number of tiles, so large tensors get larger ones there."""
+    if DEVICE == "cpu" and importlib.util.find_spec("triton"):
+        from mmstyle.ops import kernel
+
+        tiling = kernel.tiling
+        monkeypatch.setattr(kernel, "tiling", lambda width: tiling(width) | ({"ROWS": 4096} if width == 8 else {}))
+        monkeypatch.setitem(kernel.FINISH, "BLOCK", 1024)
 
 
 @both
+@pytest.mark.usefixtures("_large_tiles")
 @pytest.mark.parametrize("width", [3, 40, 60, 768, 1152, 8192, dispatch.MAX_WIDTH])
 def test_masked_lanes_stay_out_of_the_variance(kernel, width):
     check(inputs(2, 3, width, mean=5.0), kernel)
 
 
+@both
+@pytest.mark.parametrize("shape", [(2, 37, 40), (2, 3, 576)])
+def test_rmsnorm_keeps_the_mean(kernel, shape):
+    check(inputs(*shape, mean=5.0), kernel, rms=True)
+
+
 @needs_triton
-@pytest.mark.parametrize("shape", [(1, 65_600, 8), (70, 2, 8)], ids=["over 65,536 rows", "several tiles of samples"])
+@pytest.mark.parametrize("shape", [(1, 65_600, 8), (70, 2, 6)], ids=["over 65,536 rows", "several tiles of samples"])
+@pytest.mark.usefixtures("_large_tiles")
 def test_many_rows(shape):
     check(inputs(*shape), "triton")
 
@@ -90,7 +115,8 @@ def test_strided_inputs(kernel):
 @both
 @pytest.mark.parametrize("shape", [(0, 5, 8), (2, 0, 8)])
 def test_empty_batch(kernel, shape):
-    check(inputs(*shape), kernel)
+    for rms in (False, True):
+        check(inputs(*shape), kernel, rms=rms)
 
 
 @both
@@ -129,8 +155,10 @@ def test_compiles_as_one_graph_with_changing_floats(backend):
 
 
 @needs_triton
-def test_opcheck():
+@pytest.mark.parametrize("rms", [False, True])
+def test_opcheck(rms):
     tensors = [tensor.requires_grad_() for tensor in inputs(2, 5, 40)]
+    tensors[2] = None if rms else tensors[2]
     verdicts = torch.library.opcheck(torch.ops.mmstyle.sadlan.default, (*tensors, 0.3, 1e-5))
     assert set(verdicts.values()) == {"SUCCESS"}
 
@@ -176,8 +204,10 @@ def test_triton_is_refused_where_it_cannot_run_and_auto_still_works(change, caus
 
 
 @both
-def test_second_derivative(kernel):
+@pytest.mark.parametrize("rms", [False, True])
+def test_second_derivative(kernel, rms):
     def penalty_gradients(function, tensors):
+        function, tensors = (without_beta(function), tensors[:2] + tensors[3:]) if rms else (function, tensors)
         leaves = [tensor.detach().requires_grad_() for tensor in tensors]
         (dx,) = torch.autograd.grad(function(*leaves).sin().sum(), leaves[0], create_graph=True)
         return [gradient.double() for gradient in torch.autograd.grad(dx.square().sum(), leaves)]
