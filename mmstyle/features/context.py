@@ -78,7 +78,7 @@ def _frames(
         same = 0 if None in (turn.speaker, speaker) else 1 if turn.speaker == speaker else -1
         return np.append(vectors[rows[turn.words]], [same, 1 / distance])
 
-    nothing = [np.zeros(vectors.shape[1] + 2)]  # before a dialogue's first turn
+    nothing = [np.append(vectors[rows[()]], [0, 0])]  # an empty turn stands before a dialogue's first
     return [
         np.array([frame(turn, example.speaker, len(turns) - i) for i, turn in enumerate(turns)] or nothing, np.float32)
         for example, turns in zip(examples, earlier, strict=True)
