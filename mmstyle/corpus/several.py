@@ -28,6 +28,8 @@ def named(corpus: Corpus, name: str) -> Corpus:
             corpus=name,
             speaker=example.speaker and f"{name}/{example.speaker}",
             dialogue=example.dialogue and f"{name}/{example.dialogue}",
+            earlier=example.earlier
+            and tuple(attrs.evolve(t, speaker=t.speaker and f"{name}/{t.speaker}") for t in example.earlier),
             origin=f"{name}/{example.origin}" if example.origin else name,
         )
         for example in corpus.examples
