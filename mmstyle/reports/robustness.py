@@ -18,7 +18,7 @@ from mmstyle.features.batches import Split
 from mmstyle.records.folder import RunFolder
 from mmstyle.registry import loadable
 from mmstyle.reports.page import Section
-from mmstyle.reports.plots import BLUE, ORANGE, _picture, _short
+from mmstyle.reports.plots import BLUE, ORANGE, Picture, _picture, _short
 from mmstyle.runs.evaluate import open_splits, score
 from mmstyle.runs.load import LoadedModel
 from mmstyle.runs.perturb import TEXT, Damage, perturbed, sweep
@@ -146,36 +146,52 @@ def _curves(measured: Cells, perturbations: Perturbations) -> Curves:
     return curves
 
 
-@_picture
-def _plot(curves: Curves, perturbations: Perturbations, label: str) -> Figure:
-    """Draw a row of panels for each modality, and one for its sound, all on one scale."""
-    rows: dict[tuple[str, bool], list[str]] = defaultdict(list)
-    for name, modality in list(curves)[:MAX_PANELS]:
-        rows[modality, perturbations[name].of_sound].append(name)
+def _plot(curves: Curves, perturbations: Perturbations, label: str) -> list[Picture]:
+    """Draw a panel for each perturbation of each modality, all on one scale, after a legend if there are cells."""
     cells = list(dict.fromkeys(cell for lines in curves.values() for cell in lines))
     palette = [BLUE, ORANGE, *map(matplotlib.colors.to_hex, matplotlib.colormaps["tab10"](range(2, 10)))]
-    columns = max(map(len, rows.values()))
-    figure = Figure(figsize=(max(7, min(11, 3.3 * columns)), 0.3 + 2.3 * len(rows) + 0.25 * (len(cells) // 2)))
-    grid, marks = figure.subplots(len(rows), columns, sharey=True, squeeze=False), {}
-    for panels, ((modality, of_sound), names) in zip(grid, rows.items(), strict=True):
-        panels[0].set_ylabel(label)
-        for axes in panels[len(names) :]:
-            axes.remove()
-        for axes, name in zip(panels, names, strict=False):
-            for cell, line in curves[name, modality].items():
-                levels, colour = sorted(line), palette[cells.index(cell)]
-                values = np.array([line[level] for level in levels])  # [levels, seeds]
-                mean = values.mean(1)
-                if of_sound:  # evenly spaced, since the level that changes nothing may lie far from the others
-                    neutral = perturbations[name].neutral_level
-                    axes.set_xticks(range(len(levels)), ["clean" if x == neutral else f"{x:g}" for x in levels])
-                    levels = list(range(len(levels)))
-                (marks[cell],) = axes.plot(levels, mean, ".-", color=colour)
-                if values.shape[1] > 1:
-                    spread = values.std(1, ddof=1)
-                    axes.fill_between(levels, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
-            axes.set_title(f"{_short([modality])[0]}: {name}", fontsize=10)
-            axes.set_xlabel(perturbations[name].unit)
-    if len(cells) > 1:
-        figure.legend(marks.values(), _short(list(marks), 50), loc="outside upper center", ncols=2, frameon=False)
+    colours = dict(zip(cells, palette, strict=False))
+    scores = [x for lines in curves.values() for line in lines.values() for seeds in line.values() for x in seeds]
+    margin = 0.06 * np.ptp(scores) or 0.01
+    scale = min(scores) - margin, max(scores) + margin
+    panels = [
+        _panel(curves[name, modality], f"{_short([modality])[0]}: {name}", perturbations[name], colours, label, scale)
+        for name, modality in sorted(list(curves)[:MAX_PANELS], key=lambda panel: panel[1])
+    ]
+    return [_legend(colours), *panels] if len(cells) > 1 else panels
+
+
+@_picture
+def _panel(
+    lines: Mapping[str, Mapping[float, list[float]]],
+    title: str,
+    perturbation: type[Perturbation],
+    colours: Mapping[str, str],
+    label: str,
+    scale: tuple[float, float],
+) -> Figure:
+    axes = (figure := Figure(figsize=(3.9, 2.6))).subplots()
+    for cell, line in lines.items():
+        levels = sorted(line)
+        values = np.array([line[level] for level in levels])  # [levels, seeds]
+        mean = values.mean(1)
+        if perturbation.of_sound:  # evenly spaced, since the level that changes nothing may lie far from the others
+            neutral = perturbation.neutral_level
+            axes.set_xticks(range(len(levels)), ["clean" if x == neutral else f"{x:g}" for x in levels])
+            levels = list(range(len(levels)))
+        axes.plot(levels, mean, ".-", color=colours[cell])
+        if values.shape[1] > 1:
+            spread = values.std(1, ddof=1)
+            axes.fill_between(levels, mean - spread, mean + spread, color=colours[cell], alpha=0.15, linewidth=0)
+    axes.set(title=title, xlabel=perturbation.unit, ylabel=label, ylim=scale)
+    return figure
+
+
+@_picture
+def _legend(colours: Mapping[str, str]) -> Figure:
+    axes = (figure := Figure(figsize=(3.9, 0.5 + 0.25 * len(colours)))).subplots()
+    marks = [axes.plot([], [], ".-", color=colour)[0] for colour in colours.values()]
+    axes.legend(marks, _short(list(colours), 44), loc="upper left", frameon=False, fontsize=9)
+    axes.set_title("the colour of each cell")
+    axes.set_axis_off()
     return figure

@@ -29,6 +29,8 @@ class _Dropping(Perturbation):
 class DropFrames(_Dropping):
     """Replaces each frame by the training mean, with the level as its chance."""
 
+    unit = "share of frames dropped"
+
     def __init__(self, config: _Dropping.Config, context: PerturbationContext) -> None:
         if context.form != "frames":
             raise ValueError("text has no frames; try drop_words")
@@ -38,6 +40,8 @@ class DropFrames(_Dropping):
 class DropWords(_Dropping):
     """Blanks each word, with the level as its chance."""
 
+    unit = "share of words dropped"
+
     def __init__(self, config: _Dropping.Config, context: PerturbationContext) -> None:
         if context.form == "frames":
             raise ValueError("only text has words; try drop_frames")
@@ -46,6 +50,8 @@ class DropWords(_Dropping):
 
 class Missing(_Dropping):
     """Blanks the whole modality in some clips, with the level as each clip's chance."""
+
+    unit = "share of clips without it"
 
     def __call__(self, steps: np.ndarray, level: float, rng: np.random.Generator) -> np.ndarray:
         if rng.random() < level:

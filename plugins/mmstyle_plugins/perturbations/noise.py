@@ -13,7 +13,7 @@ from mmstyle.contracts import Perturbation, PerturbationContext
 class Noise(Perturbation):
     """Adds independent Gaussian noise to every feature. The level is its size, in the feature's training deviations."""
 
-    levels = (0.25, 0.5, 1.0, 2.0)
+    levels, unit = (0.25, 0.5, 1.0, 2.0), "noise, in standard deviations"
 
     @attrs.frozen
     class Config:
