@@ -29,7 +29,7 @@ from mmstyle.training.average import Average
 from mmstyle.training.display import Display
 from mmstyle.training.graphs import Graphed
 from mmstyle.training.loader import batch_to, epoch_batches, epoch_loader, make_step, step_to
-from mmstyle.training.renaming import renamed_moments, renamed_weights
+from mmstyle.training.renaming import renamed_checkpoint
 from mmstyle.training.signals import StopRequest
 from mmstyle.training.update import Update, adamw, schedule
 from mmstyle.training.weights import own_weights, restore, snapshot
@@ -255,13 +255,13 @@ class Trainer:
         self.folder.write_history(self.history)
 
     def _restore(self) -> None:
-        state = self.folder.load_checkpoint()
+        state = renamed_checkpoint(self.folder.load_checkpoint(), self.model, self.updates)
         restore(self.model, state["weights"], self.folder.checkpoint)
         for update, saved in zip(self.updates, state["updates"], strict=True):
-            update.load_state_dict(renamed_moments(self.model, saved))
+            update.load_state_dict(saved)
         self.step, self.epoch, self.history = state["step"], Epoch(**state["epoch"]), state["history"]
         self.best_epoch, self.best_weights = state["best_epoch"], state["best_weights"]
-        self.average.load(renamed_weights(self.model, state["average"]))
+        self.average.load(state["average"])
         if self.history and self.history[-1]["step"] >= self.steps:  # cut short since, to the epochs that are done
             self.epoch = Epoch()
         self.kernels = state["kernels"][self.world.rank % len(state["kernels"])]
