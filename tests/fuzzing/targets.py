@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from helpers.corpora import by_split, make_clips, mmsa_content, mult_content
+from helpers.corpora import by_split, make_clips, mmsa_content, mult_content, write_files
 from mmstyle import UserError
 from mmstyle.corpus.read import read
 from mmstyle.data import split_named
@@ -92,6 +92,36 @@ def table(data):
 def manifest(data):
     Path("fuzzed.csv").write_bytes(data)
     _corpus("fuzzed.csv", media=True)
+
+
+def _among(name, data, others):
+    """Read a folder that has this file beside a recording and these others."""
+    folder = Path(f"with {Path(name).name}")
+    write_files({folder / own: content for own, content in ({"a.wav": ""} | others | {name: data}).items()})
+    _corpus(folder, media=True)
+
+
+def json_lines(data):
+    _among("metadata.jsonl", data, {})
+
+
+def label_studio(data):
+    _among("export.json" if data.startswith(b"[") else "export.csv", data, {})
+
+
+def annotations(data):
+    """A TextGrid, ELAN's file or Audacity's labels, by the first byte."""
+    _among({b"F": "a.TextGrid", b"<": "a.eaf"}.get(data[:1], "a.txt"), data, {})
+
+
+def kaldi(data):
+    """Three files, parted by zero bytes: the recordings, the segments and the labels."""
+    recordings, segments, labels = [*data.split(b"\0", 2), b"", b""][:3]
+    _among("wav.scp", recordings, {"segments": segments, "utt2emo": labels})
+
+
+def iemocap(data):
+    _among("dialog/EmoEvaluation/Ses01F_impro01.txt", data, {"dialog/wav/Ses01F_impro01.wav": ""})
 
 
 def lines(data):
@@ -197,7 +227,25 @@ def seeds():
         manifest: [
             b"file,start,end,label,speaker\na.wav,0,1.5,joy,Ann\nb\\c.mp4,0:01,1:00:02.5,fear,Bo\n",
             b"audio_file,vision_path,text,label,split\n~/a.wav,a.mp4,hello,1,train\n",
+            b"wav,begin,duration,channel,spk\na,0 days 00:00:01.5,2,0,05\na,NaT,,1,Unknown\n",
         ],
+        json_lines: [b'{"audio": {"path": "a.wav"}, "offset": 1, "duration": 2.5, "labels": ["joy"]}\n' * 2],
+        label_studio: [
+            b'audio,id,label\n/data/upload/1/0a1b2c3d-a.wav,1,"[{""start"": 0, ""end"": 1, ""labels"": [""joy""]}]"\n',
+            b'[{"data": {"audio": "/data/upload/1/a.wav"}, "annotations": [{"result": [{"from_name": "tone", '
+            b'"value": {"start": 0, "end": 1, "channel": 0, "labels": ["joy"]}}]}]}]',
+        ],
+        annotations: [
+            b"0.5\t1.5\tjoy\n\\\t100\t900\n2\t2\tcough\n",
+            b'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0\n2\n<exists>\n1\n"IntervalTier"\n"emotion"\n'
+            b'0\n2\n2\n0\n1\n"joy"\n1\n2\n""\n',
+            b'<A><MEDIA_DESCRIPTOR TIME_ORIGIN="5"/><TIME_SLOT TIME_SLOT_ID="s" TIME_VALUE="0"/>'
+            b'<TIME_SLOT TIME_SLOT_ID="e" TIME_VALUE="900"/><TIER TIER_ID="mood@B"><ANNOTATION><X ANNOTATION_ID="a" '
+            b'TIME_SLOT_REF1="s" TIME_SLOT_REF2="e"><ANNOTATION_VALUE>joy</ANNOTATION_VALUE></X>'
+            b"</ANNOTATION></TIER></A>",
+        ],
+        kaldi: [b"r a.wav\n\0u r 0 1.5\nv r 2 -1 0\n\0u joy\nv fear\n"],
+        iemocap: [b"% A\n[1.0 - 2.5]\tSes01F_impro01_F000\txxx\t[2.5, 2.0, 3.0]\nC-E1:\tAnger; Fear;\t()\n"],
         lines: [b"bad food .\nslow\n\0it was bad .\nrude\n\0it was bad .\tit was good .\nrude\tkind\n", b"a\0b\0c\n"],
         vectors: [b"good 0.1 -2e-3\nbad 1 2\n. . . 3 4\n", b"2 3\nthe\t1 2 3 \n1 4 5 6\n"],
         recipe: [(files.BUNDLED / f"{name}.toml").read_bytes() for name in files.bundled_names() if "/" not in name],

@@ -99,6 +99,12 @@ def test_audacitys_labels_from_several_raters(log):
         read_data("c")
 
 
+def test_audacitys_labels_in_another_separator_are_not_passed_over():
+    write_files({"c/talk.txt": "0.5;1.5;joy\n"})
+    with pytest.raises(UserError, match=r"line 1 .* between tabs"):
+        read_data("c")
+
+
 UPLOAD = "/data/upload/3/0a1b2c3d-talk.wav"
 REGIONS = [{"start": start, "end": end, "channel": 0, "labels": [label]} for _, start, end, label in CLIPS]
 

@@ -35,7 +35,7 @@ def suggested(error):
         ("offset,duration", "0,1.5", "2.25,1.75"),
         ("onset,offset", "0,1.5", "2.25,4"),
         ("start,stop,duration", "0,1.5,9", "2.25,4,9"),
-        ("Start Time (s),End Time (s)", "NaN,1.5", "2.25,4"),
+        ("Start Time (s),End Time (s)", ",1.5", "2.25,4"),
         ("start_ms,end_ms", "0,1500", "2250,4000"),
         ("start_sample,end_sample", "0,12000", "18000,32000"),
         ("start,end", "0 days,0 days 00:00:01.500000", "0 days 00:00:02.250000,0 days 00:00:04"),
@@ -44,6 +44,15 @@ def suggested(error):
 def test_times_under_their_usual_names(columns, first, second):
     write_files({"talk.wav": silence(4)})
     assert stretches(read(f"file,label,{columns}\ntalk.wav,joy,{first}\ntalk.wav,fear,{second}\n")) == CLIPS
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("Total,2.25,5.5", "is the total"), (",(s),(s)", "has times and no recording"), ("b.wav,NaN,2", 'start is "NaN"')],
+)
+def test_a_row_that_is_no_stretch_is_refused(row, cause):
+    with pytest.raises(UserError, match=f"line 3.*{cause}"):
+        read(f"file,start,end\na.wav,0,1\n{row}\n")
 
 
 @given(st.timedeltas(datetime.timedelta(0), datetime.timedelta(days=3)))

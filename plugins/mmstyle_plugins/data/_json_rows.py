@@ -16,7 +16,9 @@ class _Number(str):
 
 
 def is_json(source: Source) -> bool:
-    """Say whether a file starts with an object, or with a list of them."""
+    """Say whether a file is named as JSON, or starts with an object or with a list of them."""
+    if source.path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+        return True
     return bool(re.match(r'\ufeff?\s*(\[\s*)?\{\s*"', source.head[:4096].decode(source.encoding, "replace")))
 
 

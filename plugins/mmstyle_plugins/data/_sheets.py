@@ -50,6 +50,8 @@ def named_columns(**columns: str | tuple[str, ...] | None) -> dict[str, list[str
 
 def corpus_of(sheet: Sheet, options: Options, source: Source, notes: tuple[Note, ...] = ()) -> Corpus:
     """Make a clip of each row."""
+    if not sheet.rows:
+        raise ValueError("it holds no clips")
     header, places = sheet.header, find_columns(sheet, options.named, source, options.table)
     labels, classes = _labels(sheet, places["label"])
     media = _media(sheet, places, options, source)
@@ -61,6 +63,7 @@ def corpus_of(sheet: Sheet, options: Options, source: Source, notes: tuple[Note,
     if options.infer:
         labels, speakers = _with_known_names(media, labels, speakers, places, options.named, source)
     turns = _turns(sheet, places, options) if dialogues else {}
+    times = sheet.column(*places["start"], *places["end"]) if media else {}
     emotions = {} if "label" in options.named else emotion_places(header)
     read = {place for field in ("text", "label", "file", "start", "end", "split", "id") for place in places[field]}
     others = {key: place for place, key in enumerate(header.keys) if key and place not in read}
@@ -68,6 +71,8 @@ def corpus_of(sheet: Sheet, options: Options, source: Source, notes: tuple[Note,
     for number, (place, cells) in enumerate(sheet.rows.items(), 1):
         if not text.get(place) and not media.get(place) and splits.get(place) == "":
             raise ValueError(f"{place} has no text and no split. If it is a total or a note, remove it")
+        if not text.get(place) and not media.get(place) and times.get(place, "").strip("_"):
+            raise ValueError(f"{place} has times and no recording. If it gives units or a note, remove it")
         # Where the table has a video and a clip, the id is spelt as in MMSA's pickles.
         name = ids.get(place) or "$_$".join(column[place] for column in (videos, clips) if column)
         intensities = {emotion: score_in(cells[column]) for emotion, column in emotions.items()}
@@ -88,7 +93,7 @@ def corpus_of(sheet: Sheet, options: Options, source: Source, notes: tuple[Note,
                 origin=place.file,
             )
         )
-    _refuse_total(sheet, labels)
+    _refuse_total(sheet, labels, media)
     return Corpus(examples, classes, notes=notes)
 
 
@@ -226,9 +231,11 @@ def _with_known_names(
     return labels, speakers
 
 
-def _refuse_total(sheet: Sheet, labels: dict[Place, Any]) -> None:
+def _refuse_total(sheet: Sheet, labels: dict[Place, Any], media: Mapping[Place, dict[str, Media]]) -> None:
     """Refuse a spreadsheet's last row of sums, which could otherwise pass for a clip."""
-    last = next(reversed(sheet.rows), None)
+    last = next(reversed(sheet.rows))
+    if any(_TOTAL.fullmatch(own.path.name) and not own.path.exists() for own in media.get(last, {}).values()):
+        raise ValueError(f"{last} is the total of the others; remove it")
     if len(labels) < 3 or last not in labels or not any(map(_TOTAL.fullmatch, sheet.rows[last])):
         return
     *others, total = (next(iter(x.values())) if isinstance(x, dict) else x for x in labels.values())

@@ -94,6 +94,9 @@ class Stretches:
         times: Times = {}
         for place in self.paths:
             start, end, duration = starts.get(place) or 0.0, ends.get(place), durations.get(place)
+            unknown = starts.get(place, 0) is None and self.sheet.rows[place][self.places["start"][0]]
+            if unknown and (end or duration):  # unlike a blank, NaN does not mean the file's start
+                raise ValueError(f'{place}: its start is "{unknown}", but it has an end{self._see("start")}')
             times[place] = start, round(start + duration, 9) if end is None and duration is not None else end
         return times
 

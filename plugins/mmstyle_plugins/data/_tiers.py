@@ -7,11 +7,14 @@ from xml.etree import ElementTree
 
 import attrs
 
-from mmstyle.data import Source, column_key
+from mmstyle.data import Media, Source, column_key
 from mmstyle_plugins.data._labels import number_in
 
 TRACK = "track"  # the name of the one tier in Audacity's files, which name none
 _AUDACITY = re.compile(r"\ufeff?\s*\d+([.,]\d+)? *\t *\d+([.,]\d+)? *\t")
+_RESAVED = re.compile(
+    r'^"?\d[\d.,e-]{0,20}"?[\t,;]"?\d[\d.,]{0,20}"?[\t,;]"?[^\W\d]', re.MULTILINE
+)  # two times and a word
 # How many intervals a TextGrid says that a tier has, in its long form and in its short one.
 _STATED = re.compile(
     r'intervals: *size *= *(\d+)|^\s*"IntervalTier"\s+"(?:[^"]|"")*"\s+\S+\s+\S+\s+(\d+)', re.MULTILINE
@@ -50,8 +53,11 @@ class Tier:
 def parser_of(source: Source) -> Callable[[Source], list[Tier]] | None:
     """Return the function that reads a file's tiers; None if it is in none of these formats."""
     suffix = source.path.suffix.lower()
-    if suffix == ".txt" and _AUDACITY.match(source.head[:4096].decode(source.encoding, "replace")):
-        return _audacity
+    if suffix == ".txt":
+        head = source.head[:4096].decode(source.encoding, "replace")
+        # Beside its recording, a file that a spreadsheet or an editor has changed is refused, and not passed over.
+        beside = (source.path.with_suffix(ending).exists() for ending in Media.SUFFIXES)
+        return _audacity if _AUDACITY.match(head) or (_RESAVED.search(head) and any(beside)) else None
     return {".textgrid": _textgrid, ".eaf": _elan}.get(suffix)
 
 
@@ -61,7 +67,7 @@ def _audacity(source: Source) -> list[Tier]:
     for number, line in enumerate(source.text().split("\n"), 1):
         if not line.strip() or line.startswith("\\"):  # the frequencies of the label above
             continue
-        first, second, text, *more = (*(cell.strip() for cell in line.strip().split("\t")), "", "")
+        first, second, text, *more = (*(cell.strip().strip('"') for cell in line.strip().split("\t")), "", "")
         start, end = number_in(first), number_in(second)
         if start is None or end is None or any(more):
             raise ValueError(f'line {number} is "{line:.80}", not a start, an end and a label between tabs')
