@@ -111,6 +111,11 @@ def test_the_users_folders_keys_and_tables_outrank_a_corpuss_names():
     assert [(clip.label, clip.speaker) for clip in read(names)] == [("tense", "1001")]
 
 
+def test_corpora_side_by_side_are_no_classes():
+    with pytest.raises(UserError, match="CREMA-D in Crema, SAVEE in Savee"):
+        read(["Crema/1001_DFA_ANG_XX.wav", "Savee/DC_a01.wav"])
+
+
 def test_a_corpus_in_three_formats_gives_each_clip_once():
     clips = read(
         [f"{x}/1001_DFA_ANG_XX.{y}" for x, y in [("AudioMP3", "mp3"), ("AudioWAV", "wav"), ("VideoFlash", "flv")]]

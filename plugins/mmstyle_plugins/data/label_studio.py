@@ -19,7 +19,7 @@ from mmstyle_plugins.data._rows import Place, Sheet, find_header, rows_under
 from mmstyle_plugins.data._sheets import Options, corpus_of, named_columns
 
 _MARK = re.compile(r'/data\\?/(upload|local-files)\\?/|\b(annotation_id|lead_time)\b|"from_name"')
-_RECORDING = re.compile(rf"(?i)\.({'|'.join(sorted(ending[1:] for ending in Media.SUFFIXES))})\b")
+_RECORDING = re.compile(rf"(?i)\.({'|'.join(sorted(ending[1:] for ending in Media.SUFFIXES))})[\"?,;\s]")
 _BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
 _CLASSES = ("labels", "choices")  # where a result keeps its classes
 

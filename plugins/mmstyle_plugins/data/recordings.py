@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,6 +57,8 @@ class Recordings(Reader):
         known, parsed = (recognised(paths) if self.config.infer else None) or (None, [None] * len(paths))
         if not known:
             self._check_tables(paths)
+            if self.config.infer and self.config.label is None and not self.source.new_input:
+                _refuse_several_corpora(paths, names)
         tree = tree_of(names, known.folders if known else "")
         speakers, speakers_from = self._speakers(names, tree, [named and named.speaker for named in parsed])
         labels, labels_from = self._labels(names, tree, speakers, [named and named.label for named in parsed])
@@ -147,6 +150,19 @@ class Recordings(Reader):
             return []
         first = names_within(self.path, left[:1])[0]
         return [Note("files left out", f"{len(left):,} files are left out as no audio or video, such as {first}")]
+
+
+def _refuse_several_corpora(paths: list[Path], names: list[str]) -> None:
+    """Refuse a folder for each well-known corpus, whose names would pass for the classes."""
+    by_folder = defaultdict(list)
+    for path, name in zip(paths, names, strict=True):
+        by_folder[name.partition("/")[0] if "/" in name else ""].append(path)
+    corpora = {
+        found[0].name: folder for folder, own in by_folder.items() if (found := recognised(own[:: len(own) // 10 + 1]))
+    }
+    if len(corpora) > 1:
+        listed = ", ".join(f"{name} in {folder or 'its top'}" for name, folder in corpora.items())
+        raise ValueError(f"it holds several corpora: {listed}. Pass each folder with a --data of its own")
 
 
 def _are_speakers(level: Level, speakers: Values) -> bool:
