@@ -8,6 +8,7 @@ from pathlib import Path
 
 from loguru import logger
 
+from mmstyle import hub
 from mmstyle._files import StrPath, absolute, as_list
 from mmstyle.devices import process_group, threads
 from mmstyle.discovery import discover, plugin_flags
@@ -57,7 +58,7 @@ def run(
     resolved = resolve(with_flags(files.read(recipe, overrides), data, seed), discover(plugins))
     if out is not None:
         RunFolder(absolute(out)).require_unused()
-    with process_group(device) as world, threads(resolved.train.threads):
+    with process_group(device) as world, threads(resolved.train.threads), hub.pinned({}):
         prepared = prepare(resolved, world)
         refuse_unselected([prepared.assembly.recipe])
         prepared.scorer.ready()
@@ -94,7 +95,7 @@ def resume(
         device, plugins, progress, on_epoch: as for `mmstyle.run`.
     """
     folder, plugins = RunFolder(absolute(run)), as_list(plugins)
-    folder.read_info()
+    info = folder.read_info()
     if folder.finished:
         if overrides:
             raise UserError(f"--set: {folder.path} has finished. To train again: mmstyle run {folder.recipe} --set ...")
@@ -104,6 +105,7 @@ def resume(
     with (
         process_group(device) as world,
         threads(recipe.train.threads),
+        hub.pinned(dict(info.revisions), info.fingerprints),
         locked(folder.path) if world.leads else nullcontext(),
     ):
         prepared = prepare(recipe, world, saved=folder.read_splits())
