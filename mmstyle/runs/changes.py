@@ -25,6 +25,7 @@ ADJUSTABLE = tuple(
 )
 # How new input is read and labelled. The weights do not depend on that.
 _READING = ("extract.skip_bad", "extract.embedder", "embedder", "data.classes", "data.raters", "split.names", "corpus")
+_READING += ("perturbation",)  # as for `eval --perturb` with other noises
 
 
 def _editable(recipe: Recipe) -> set[str]:
