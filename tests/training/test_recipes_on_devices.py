@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 import mmstyle
 from helpers import TINY, history, make_clips, stand_in, write_lines, write_npz
+from helpers.dialogues import write_dialogues
 from mmstyle import devices as world
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.discovery import discover
@@ -57,6 +58,8 @@ def shrunk(name, models):
     task = recipe.component(AnyTask) if "task" in recipe.use else None
     if task and hasattr(task, "vocabulary"):  # it rewrites
         return write_lines("lines", counts=(4, 1, 1)), settings
+    if recipe.data.context.turns:
+        return write_dialogues("dialogues", 8), settings
     names = {"audio", "vision", *(recipe.data.modalities or ()), *recipe.data.windows}
     clips, labels = make_clips(16, dict.fromkeys(sorted(names), 4)), {}
     if task and task.label_kind == "class":
