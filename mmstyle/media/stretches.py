@@ -22,12 +22,14 @@ class Cutter:
 
     Args:
         seconds: the usual length of a clip. No stretch holds more than one and a half times as much speech.
+        at_every_pause: whether even a short stretch ends at a short pause.
     """
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, at_every_pause: bool = False) -> None:
         seconds = min(max(seconds, 1.5), 18.0)  # so that a word fits into a stretch, and a stretch into 30 seconds
         self.usual = round(seconds / FRAME)
-        self.enough = round((seconds / 2 - 1) / FRAME)  # a second less than half, since clips have silence at the ends
+        # The speech that a short pause ends: a second less than half a clip, since clips have silence at the ends.
+        self.enough = 0 if at_every_pause else round((seconds / 2 - 1) / FRAME)
         self.now = 0  # frames so far
         self.free = 0  # the first frame that the next stretch may take
         self.speech: list[float] = []  # the probabilities since the open stretch's first frame of speech
