@@ -18,8 +18,10 @@ class Embedder(Component):
     _kind = "embedder"
     fingerprint: str  # changes whenever the embeddings would, as with other weights. The core adds the options
     window: ClassVar[float] = 1.6  # seconds of speech that are enough to tell a voice
-    # Two groups of windows are one speaker if the cosine between their mean embeddings is above this.
+    # Two groups of clips are one speaker if the cosine between their mean embeddings is above this.
     same_speaker: ClassVar[float] = 0.5
+    # The same for the windows of one recording, whose speakers share a room and a microphone. None: `same_speaker`.
+    same_speaker_in_recording: ClassVar[float | None] = None
 
     @abstractmethod
     def embed(self, waves: Sequence[np.ndarray]) -> np.ndarray:

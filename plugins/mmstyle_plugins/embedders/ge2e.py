@@ -30,6 +30,7 @@ class GE2E(Embedder):
     """A three-layer LSTM on 40 mel bands, with Resemblyzer's weights."""
 
     same_speaker = 0.8
+    same_speaker_in_recording = 0.86
 
     @attrs.frozen
     class Config:
