@@ -1,38 +1,55 @@
 """What the server does with a request. Nothing here knows of HTTP or of Gradio."""
 
-import tempfile
 import threading
-import wave
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from loguru import logger
+import numpy as np
 
-from mmstyle._files import cache_at
-from mmstyle.contracts import Extractor
-from mmstyle.data import BadMedia, Corpus, Example, Media
+from mmstyle.contracts import Extractor, RewritingTask
+from mmstyle.data import Example, Media
 from mmstyle.errors import UserError
-from mmstyle.media import decoding
+from mmstyle.families.base import Row
+from mmstyle.features.context import CONTEXT
+from mmstyle.media.speech import RATE
 from mmstyle.notes import Note, collecting, warn
 from mmstyle.runs.load import LoadedModel
-from mmstyle.runs.missing_modalities import without
-from mmstyle.runs.predict import corpus_rows
+from mmstyle.runs.predict import predict_rows
+from mmstyle.runs.speech import longest_whole, training_sound
+from mmstyle.storage.store import temporary_cache
+from mmstyle.timelines.build import Progress, TimelineBuilder
+from mmstyle.timelines.recordings import Recording, open_file
+from mmstyle.timelines.result import Timeline
+from mmstyle.timelines.turns import parse_speakers
 
-MAX_SECONDS = 120  # of a recording
+MAX_SECONDS = 120  # of a recording that gets one answer
+MAX_HOURS = 2  # of one that gets a timeline
 MAX_CHARACTERS = 2_000  # of a text
+MAX_QUEUE = 32  # requests that wait
+
+# By their kind, the notes that would count clips, as they read for a single one.
+_OF_ONE_CLIP = {
+    "no words": "no words were made out",
+    "no speech": "no speech was heard, so there is no answer",
+    "no dialogue": "the model reads the earlier turns of a dialogue too, and here there are none",
+    "no frames": "a part of what the model reads, such as a face, was not found in the recording",
+    "no known word": "the model knows none of these words, so it could not read them",
+    "transcript mismatch": "these words do not seem to be the ones that are spoken",
+    "few clips a speaker": "one clip cannot show what is usual for its speaker",
+}
 
 
 class Answers:
-    """A loaded run that answers one request at a time, as `mmstyle predict` or `mmstyle transfer` would."""
+    """A loaded run that answers one request at a time, as `mmstyle predict`, `timeline` or `transfer` would."""
 
     def __init__(self, loaded: LoadedModel) -> None:
         self.loaded, self.turn = loaded, threading.Lock()
         recipe, features = loaded.recipe, loaded.features
-        self.labels = features.spec.label_names
+        self.spec, self.rewrites = features.spec, isinstance(loaded.assembly.task, RewritingTask)
         self.reads_words = features.spec.has_text and not (features.spec.text_dim and features.text.table is None)
-        read = [] if loaded.text_alone else list(features.scalers)
+        read = [] if loaded.text_alone else [name for name in features.scalers if name != CONTEXT]
         extractors = {name: recipe.component(Extractor, tool) for name, tool in recipe.extract.extractors.items()}
         self.recorded = [name for name in read if name in extractors and extractors[name].takes]
         self.lacking = [name for name in read if name not in self.recorded]  # features that only a data file holds
@@ -46,77 +63,96 @@ class Answers:
             raise UserError(
                 f"{loaded.folder.path}: reads neither words nor recordings, so a page could give it nothing"
             )
+        # The page gives a longer recording a timeline.
+        self.longest_clip = min(longest_whole(training_sound(loaded)), MAX_SECONDS) if self.hears else 0.0
 
     def warm_up(self) -> None:
         """Load the extractors and the transcriber on a second of silence, so that no request waits for them."""
-        if not self.hears:
-            return
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, cache_at(Path(folder)):
-            with wave.open(str(silence := Path(folder, "silence.wav")), "wb") as file:
-                file.setparams((1, 2, 16_000, 0, "NONE", ""))
-                file.writeframes(bytes(32_000))
-            logger.disable("mmstyle")  # it would warn that nobody speaks
-            try:
-                self._extracted(silence, [], self.lacking)
-            finally:
-                logger.enable("mmstyle")
+        if self.hears:
+            silence = Example(id="1", media={Media.MAIN: Media.from_array(np.zeros(RATE), RATE)})
+            with temporary_cache(), collecting(quiet=True):
+                predict_rows(self.loaded, [silence], self.lacking, cut=False)
 
-    def predict(self, file: Path | None, text: str) -> dict[str, Any]:
+    def opened(self, file: Path, name: str) -> Recording:
+        """Check an upload. It goes straight to the decoder: a reader might take it for a manifest of other files."""
+        if not self.hears:
+            raise UserError("this model reads no recordings")
+        recording = open_file(file, name or "the recording", needs_sound=False)
+        if recording.seconds > MAX_HOURS * 3600:
+            hours = f"{recording.seconds / 3600:,.1f} hours long, and this server takes up to {MAX_HOURS}"
+            raise UserError(f"{recording.name}: is {hours}; use mmstyle timeline")
+        return recording
+
+    def predict(self, recording: Recording | None, text: str) -> Row:
         """Predict from a recording, from words, or from both; and again without each modality in turn."""
         words = _checked(text).split() if self.reads_words else []
-        if file is None and not words:
+        if recording is None and not words:
             raise UserError(" or ".join(["give a recording"] * self.hears + ["type a sentence"] * self.reads_words))
-        missing = self.lacking + self.recorded * (file is None)
-        with self._request() as notes:
+        if recording and recording.fault:
+            raise UserError(f"{recording.name}: {recording.fault}")
+        if recording and recording.seconds > MAX_SECONDS:
+            raise UserError(
+                f"{recording.name}: is {recording.seconds:,.0f} s long, and this server takes up to {MAX_SECONDS} s "
+                "for one answer. A timeline takes more, but no typed words"
+            )
+        missing = self.lacking + self.recorded * (recording is None)
+        with self._request(recording, notes := []):
             if text.strip() and not self.reads_words:
-                warn(
-                    Note("unread words", "this run was trained without words, so it did not read those that were typed")
-                )
-            corpus = self._extracted(file, words, missing)
-            (row,) = corpus_rows(self.loaded, "the input", corpus, missing)
-            read = [name for name in ["text"] * self.reads_words + self.recorded if name not in missing]
-            taken_away = {}
-            with self.loaded.running():
-                for name in read if len(read) > 1 else ():
-                    split = self.loaded.encode(
-                        without(self.loaded.features, corpus, [*missing, name]), [0], labelled=False
+                warn(Note("unread words", "this run was trained without words, so it did not read those typed"))
+            row = self._row(recording, words or None, missing)
+            words = words or row.get("text", "").split()
+            read = [name for name in ["text"] * bool(words) + self.recorded if name not in missing]
+            without = {}
+            for name in read if len(read) > 1 else ():
+                with collecting(quiet=True):
+                    without[name] = _columns(
+                        self._row(recording, words if self.reads_words else None, [*missing, name])
                     )
-                    taken_away[name] = _answer(self.loaded.scorer({}).rows(split)[0])
-            heard = corpus.examples[0].sentence
-        return _answer(row) | {"text": heard, "without": taken_away, "notes": list(map(str, notes))}
+        said = [_OF_ONE_CLIP.get(note.kind, note.text).replace(" in every clip", "") for note in notes]
+        said += [row["note"]] if row.get("note") and row["prediction"] is not None else []
+        return _columns(row) | {"text": " ".join(words), "without": without, "notes": list(dict.fromkeys(said))}
 
-    def rewrite(self, text: str, to: str, strength: float) -> dict[str, Any]:
+    def timeline(
+        self, recording: Recording, speakers: str, words: bool
+    ) -> tuple[Timeline, list[Note], Iterator[Progress]]:
+        """Return an empty timeline and its notes, and the steps that fill them. Others may ask between two steps."""
+        if isinstance(wanted := parse_speakers(speakers or None), Path):  # a request may name no file of this machine
+            raise UserError('the speakers must be a number, "auto" or "channels"')
+        builder, notes = TimelineBuilder(self.loaded, words, without=self.lacking), list[Note]()
+
+        def steps(rest: Iterator[Progress]) -> Iterator[Progress]:
+            with suppress(StopIteration):
+                while True:
+                    with self._request(recording, notes):
+                        progress = next(rest)
+                    yield progress
+
+        return builder.timeline, notes, steps(builder.add(recording, wanted))
+
+    def rewrite(self, text: str, to: str, strength: float) -> Row:
         if not _checked(text).strip():
             raise UserError("type a sentence")
-        with self._request() as notes:
+        with self._request(None, notes := []), self.loaded.pinned(), warnings.catch_warnings(action="ignore"):
             lines = self.loaded.family.transfer(self.loaded.scorer({}), text.split("\n"), to, strength, None)
         return {"rewrite": "\n".join(lines), "notes": list(map(str, notes))}
 
-    def _extracted(self, file: Path | None, words: list[str], missing: list[str]) -> Corpus:
-        # The file goes straight to the decoder. A reader might take it for a manifest, which names other files.
-        example = Example(id="1", words=words or None, media={Media.MAIN: Media(file)} if file else {})
-        if file is None:
-            return Corpus([example])
-        try:
-            if (seconds := decoding.probe(file).seconds) > MAX_SECONDS:
-                raise BadMedia(f"is {seconds:,.0f} s long, and this server takes up to {MAX_SECONDS} s")
-            unread = [name for name in self.loaded.recipe.extract.modalities if name not in self.recorded]
-            return self.loaded.extracted(Corpus([example]), transcribe=True, without=[*missing, *unread])
-        except UserError as error:
-            raise UserError(
-                f"{file.name}: {str(error).removeprefix(f'{file}: ').replace(str(file), file.name)}"
-            ) from None
+    def _row(self, recording: Recording | None, words: Sequence[str] | None, missing: Sequence[str]) -> Row:
+        media = {Media.MAIN: recording.source} if recording and isinstance(recording.source, Media) else {}
+        return predict_rows(self.loaded, [Example(id="1", words=words, media=media)], missing)[0]
 
     @contextmanager
-    def _request(self) -> Iterator[list[Note]]:
-        """Take the model's turn, with a cache that is deleted afterwards. Collect the notes for the page."""
-        with (
-            self.turn,
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
-            cache_at(Path(cache)),
-            collecting() as notes,
-        ):
-            yield notes
+    def _request(self, recording: Recording | None, notes: list[Note]) -> Iterator[None]:
+        """Take the model's turn, with a cache that is deleted afterwards. Add to `notes`, and name no path."""
+        with self.turn, temporary_cache(), collecting() as own:
+            try:
+                yield
+            except UserError as error:
+                message = str(error).removeprefix("the input: ")
+                if recording and isinstance(recording.source, Media):
+                    message = message.replace(str(recording.source.path), recording.name)
+                raise UserError(message) from None
+            finally:
+                notes += own
 
 
 def _checked(text: str) -> str:
@@ -125,6 +161,7 @@ def _checked(text: str) -> str:
     return text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
 
 
-def _answer(row: dict[str, Any]) -> dict[str, Any]:
-    """Keep the task's own columns of a row of predictions."""
-    return {key: value for key, value in row.items() if key not in ("id", "label") and not key.startswith("label_")}
+def _columns(row: Row) -> Row:
+    """Keep the task's own columns of a row of predictions, and its note."""
+    dropped = ("id", "label", "file", "text")
+    return {key: value for key, value in row.items() if key not in dropped and not key.startswith("label_")}

@@ -1,82 +1,110 @@
-"""What stands before Gradio, which would fetch a URL that a request names, and has routes that we do not need.
+"""What every request passes first: the checks on who asks, and the few routes that there are.
 
-Only the page, its own assets, uploads and the queue are let through.
+Gradio would fetch a URL that a request names, so only its queue is let through, with files that were uploaded here.
 """
 
+import hmac
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders, UploadFile
 from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mmstyle.serving.page import Page
 from mmstyle.serving.uploads import MAX_BYTES, Uploads
 
 MAX_JSON = 64 << 10  # bytes in any request but an upload
 
 _API = "/gradio_api"
 _READ = re.compile(
-    r"/(|config/?|theme\.css|favicon\.ico|(assets|static|svelte)/[\w./@-]+)"
-    rf"|{_API}/(info/?|app_id/?|openapi\.json|queue/(data|status)|heartbeat/[\w-]+|call/(v2/)?\w+/\w+)"
+    rf"/config/?|{_API}/(info/?|app_id/?|openapi\.json|queue/(data|status)|heartbeat/[\w-]+|call/(v2/)?\w+/\w+)"
 )
 _CALL = re.compile(rf"{_API}/(queue/join|cancel|reset/?|call/(v2/)?\w+/?)")
-_POLICY = (  # the browser then loads nothing from another host, whatever a release of Gradio asks for
-    "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; object-src 'none'; frame-ancestors 'self'"
-)
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src data:; frame-ancestors 'self'",
+    "Referrer-Policy": "no-referrer",  # the address may hold the secret
+}
+_FORM = 1 << 20  # bytes for a form's fields, beside its file
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, uploads: Uploads, host: str) -> None:
-        self.app, self.uploads, self.private = app, uploads, host in _LOOPBACK
+    """Stands before the page and Gradio's `api`.
+
+    Args:
+        secret: every path must begin with it. Without one, only this machine's own names for itself are answered.
+    """
+
+    def __init__(self, api: ASGIApp, page: Page, uploads: Uploads, secret: str = "") -> None:
+        self.api, self.page, self.uploads, self.secret = api, page, uploads, secret
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self.app(scope, receive, send)
+            return await self.api(scope, receive, send)
 
-        async def with_policy(message: Message) -> None:
+        async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message)["Content-Security-Policy"] = _POLICY
+                message = {**message, "headers": list(message["headers"])}  # a file's response is sent many times
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
         try:
+            scope = self._admitted(scope)
             answer, receive = await self._route(scope, receive)
+            await answer(scope, receive, with_headers)
         except HTTPException as refusal:
-            answer = PlainTextResponse(refusal.detail, refusal.status_code)
+            await JSONResponse({"error": refusal.detail}, refusal.status_code)(scope, receive, with_headers)
+        except MultiPartException as fault:
+            await JSONResponse({"error": fault.message}, 400)(scope, receive, with_headers)
         except ClientDisconnect:
             return None
-        return await answer(scope, receive, with_policy)
+
+    def _admitted(self, scope: Scope) -> Scope:
+        """Refuse a stranger's request, and take the secret out of the path of any other."""
+        request = Request(scope)
+        # Another site's page could otherwise reach a private server: by a form, or by a name that it points here.
+        if scope["method"] == "POST" and request.headers.get("sec-fetch-site") == "cross-site":
+            raise HTTPException(403, "this server takes no requests from other sites' pages")
+        if not self.secret:
+            if request.url.hostname not in ("127.0.0.1", "localhost", "::1", scope["server"][0]):
+                raise HTTPException(403, "this server answers only at 127.0.0.1; to share it, start it with --host")
+            return scope
+        given, slash, rest = scope["path"][1:].partition("/")
+        if not hmac.compare_digest(given.encode(), self.secret.encode()):
+            raise HTTPException(403, "this server needs its secret: use the whole link that it printed at its start")
+        return {**scope, "path": slash + rest, "raw_path": quote(slash + rest).encode()}
 
     async def _route(self, scope: Scope, receive: Receive) -> tuple[ASGIApp, Receive]:
         """Return what is to answer a request, and the request's body."""
-        path, request = scope["path"], Request(scope)
-        # Another site's page could otherwise reach a private server: by a name that it points here, or by a form.
-        if self.private and request.url.hostname not in _LOOPBACK:
-            raise HTTPException(403, "this server answers only at 127.0.0.1; to share it, start it with --host")
-        if scope["method"] == "POST" and request.headers.get("sec-fetch-site") == "cross-site":
-            raise HTTPException(403, "this server takes no requests from other sites' pages")
+        path, too_large = scope["path"], f"the file is too large: this server takes up to {MAX_BYTES >> 20} MB"
         if scope["method"] in ("GET", "HEAD"):
+            if not path:  # the page names its files from the slash on
+                return RedirectResponse(f"./{self.secret}/"), receive
+            if path in self.page.files:
+                return self.page.files[path], receive
             if path == f"{_API}/upload_progress":
                 return Response('data: {"msg": "done"}\n\n', media_type="text/event-stream"), receive
-            if (_READ.fullmatch(path) and ".." not in path) or path.removeprefix(f"{_API}/file=") in self.uploads:
-                return self.app, receive
+            if _READ.fullmatch(path):
+                return self.api, receive
+        elif scope["method"] == "POST" and path == "/answer":
+            return self.page.answer, _limited(receive, MAX_BYTES + _FORM, too_large)
         elif scope["method"] == "POST" and path == f"{_API}/upload":
-            return await self._upload(scope, receive), receive
+            return await self._upload(scope, _limited(receive, MAX_BYTES + 4096, too_large)), receive
         elif scope["method"] == "POST" and _CALL.fullmatch(path):
             body = await Request(scope, _limited(receive, MAX_JSON, f"a request may have {MAX_JSON >> 10} KB")).body()
             self._require_uploads(body)
-            return self.app, _replaying(body, receive)
+            return self.api, _replaying(body, receive)
         raise HTTPException(404, "not found")
 
     async def _upload(self, scope: Scope, receive: Receive) -> Response:
-        refusal = f"the file is too large: this server takes up to {MAX_BYTES >> 20} MB"
-        request = Request(scope, _limited(receive, MAX_BYTES + 4096, refusal))  # with room for the form's own lines
-        async with request.form(max_files=1, max_fields=4) as form:
+        async with Request(scope, receive).form(max_files=1, max_fields=4) as form:
             if not isinstance(file := form.get("files"), UploadFile):
                 raise HTTPException(400, 'send one file, in the form field "files"')
             return JSONResponse([await run_in_threadpool(self.uploads.add, file.filename or "", file.file)])
@@ -87,7 +115,8 @@ class Gate:
         except (ValueError, RecursionError):
             raise HTTPException(400, "the request is not JSON, or is nested too deeply") from None
         if not all(path in self.uploads for path in paths):
-            raise HTTPException(400, "a file must be uploaded for each request: no URL or other path is opened")
+            cause = "a file must be uploaded for each request, so upload it again. No URL or other path is opened"
+            raise HTTPException(400, cause)
 
 
 def _paths(value: Any) -> Iterator[Any]:

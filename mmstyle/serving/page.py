@@ -1,150 +1,149 @@
-"""The Gradio page, and the same functions as an API. Users' text goes only into components that show plain text."""
+"""The page: its three files, and the route that answers its form. The page's text says what the run measures."""
 
-import html
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import base64
+import json
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from importlib import resources
+from pathlib import Path
 
-import gradio as gr
+import jinja2
+from loguru import logger
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData, UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from mmstyle.errors import UserError
-from mmstyle.serving.answers import MAX_CHARACTERS, MAX_SECONDS, Answers
+from mmstyle.families.base import Row
+from mmstyle.families.rewriting import style_names
+from mmstyle.runs.load import LoadedModel
+from mmstyle.serving.answers import MAX_HOURS, MAX_QUEUE, Answers
 from mmstyle.serving.uploads import MAX_BYTES, Uploads
+from mmstyle.timelines import plot
+from mmstyle.timelines.formats import FORMATS
+from mmstyle.timelines.result import Timeline, in_brief
 
-MAX_QUEUE = 32  # requests that wait
-
-# Gradio refuses a large file with the bare word "Error". This says why, and keeps the file from being sent.
-_SIZE_CHECK = """<script>
-for (const kind of ["change", "drop"]) addEventListener(kind, event => {
-  const [file] = (event.dataTransfer ?? event.target).files ?? [];
-  if (!file) return;
-  const large = file.size > LIMIT * 2 ** 20, message = `${file.name} is too large: this server takes up to LIMIT MB`;
-  document.getElementById("too-large").textContent = large ? message : "";
-  if (large) { event.preventDefault(); event.stopPropagation(); event.target.value = ""; }
-}, true);
-</script>"""
-_SHOWN = 12  # classes, the likeliest first
+_LISTED = 12  # classes that the page names
 
 
-def head() -> str:
-    return _SIZE_CHECK.replace("LIMIT", str(MAX_BYTES >> 20))
+class Page:
+    def __init__(self, answers: Answers, uploads: Uploads) -> None:
+        self.answers, self.uploads, self.waiting = answers, uploads, 0
+        self.files = {
+            "/": Response(_html(answers), media_type="text/html"),
+            "/form.css": Response(_source("form.css"), media_type="text/css"),
+            "/form.js": Response(_source("form.js"), media_type="text/javascript"),
+        }
+
+    async def answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer the form with lines of JSON: any of `stage` and `share`, and then one of `result` or of `error`."""
+        if self.waiting >= MAX_QUEUE:
+            raise HTTPException(503, f"{MAX_QUEUE} requests are waiting already; try again in a moment")
+        async with Request(scope, receive).form(max_files=1, max_fields=8) as form:
+            file, name, path = form.get("file"), "", None
+            if isinstance(file, UploadFile):
+                name = (file.filename or "")[-200:]
+                path = await run_in_threadpool(self.uploads.add, name, file.file)
+        self.waiting += 1
+        try:
+            with self.uploads.using(path) as upload, closing(self._lines(form, upload, name)) as lines:
+                await StreamingResponse(lines, media_type="application/x-ndjson")(scope, receive, send)
+        finally:
+            self.waiting -= 1
+
+    def _lines(self, form: FormData, file: Path | None, name: str) -> Generator[str, None, None]:
+        try:
+            for message in self._messages(form, file, name):
+                yield json.dumps(message) + "\n"
+        except UserError as error:
+            yield json.dumps({"error": str(error)}) + "\n"
+        except Exception:
+            logger.exception("a request failed")  # its cause may name the machine's files
+            yield json.dumps({"error": "the server failed on this input; its terminal says why"}) + "\n"
+
+    def _messages(self, form: FormData, file: Path | None, name: str) -> Iterator[Row]:
+        answers, text = self.answers, str(form.get("text", "")).replace("\r\n", "\n")
+        if answers.rewrites:
+            try:
+                strength = float(str(form.get("strength", 1)))
+            except ValueError:
+                raise UserError("the strength must be a number") from None
+            yield {"result": answers.rewrite(text, str(form.get("to", "")), strength)}
+            return
+        recording = answers.opened(file, name) if file else None
+        if recording is None or text.strip() or recording.seconds <= answers.longest_clip:
+            result = answers.predict(recording, text)
+            for case in (result, *result["without"].values()):
+                case["answer"] = None if case["prediction"] is None else in_brief(answers.spec, case)
+            yield {"result": result}
+            return
+        timeline, notes, steps = answers.timeline(recording, str(form.get("speakers", "")), "no_words" not in form)
+        for stage, seconds in steps:
+            yield {"stage": stage.capitalize(), "share": min(1, seconds / recording.seconds)}
+        with answers.turn:  # matplotlib's settings are global
+            shown = _shown(timeline, recording.name)
+        yield {"result": shown | {"notes": list(map(str, notes))}}
 
 
-def build_page(answers: Answers, uploads: Uploads) -> gr.Blocks:
-    with gr.Blocks(title="mmstyle", analytics_enabled=False) as page:
-        forms = {"prediction": lambda: _predicting(answers, uploads), "rewriting": lambda: _rewriting(answers)}
-        forms[answers.loaded.family.name]()
-    return page.queue(max_size=MAX_QUEUE, default_concurrency_limit=1, api_open=False)
+def _shown(timeline: Timeline, file: str) -> Row:
+    """Return what the page draws of a timeline, and the files that it offers, in base64."""
+    colours = plot.Colours(timeline)
+    files = {ending: write(timeline).encode() for ending, write in FORMATS.items()} | {".png": plot.picture(timeline)}
+    return {
+        "rows": timeline,
+        "seconds": timeline.seconds[file],
+        "summary": timeline.summary(file),
+        "answers": [in_brief(timeline.spec, row) for row in timeline],
+        "colours": [colours.of(row) for row in timeline],
+        "legend": colours.legend(),
+        "files": {ending: base64.b64encode(content).decode() for ending, content in files.items()},
+    }
 
 
-@contextmanager
-def _refusing() -> Iterator[None]:
-    """Show a user's mistake on the page. Gradio reads the message as HTML."""
-    try:
-        yield
-    except UserError as error:
-        raise gr.Error(html.escape(str(error), quote=False), print_exception=False) from None
+def _source(name: str) -> str:
+    return (resources.files(__package__) / name).read_text(encoding="utf-8")
 
 
-def _predicting(answers: Answers, uploads: Uploads) -> None:
-    def predict(file: str | None = None, text: str | None = None) -> dict[str, Any]:
-        with _refusing(), uploads.using(file) as path:
-            return answers.predict(path, text or "")
-
-    def show(file: str | None, spoken: str | None, text: str | None) -> tuple[Any, ...]:
-        with _refusing(), uploads.using(file), uploads.using(spoken):
-            if file and spoken:
-                raise UserError("give a file or speak, but not both")
-            answer = predict(file or spoken, text)
-        chances = {name: answer[f"p_{name}"] for name in answers.labels if f"p_{name}" in answer}
-        return chances or _cell(answer["prediction"]), answer["text"], _moves(answer, chances), _notes(answer)
-
-    gr.Markdown("# Try the model")
-    with gr.Row():
-        with gr.Column():
-            limits = f"up to {MAX_SECONDS} s and {MAX_BYTES >> 20} MB"
-            file = gr.File(label=f"Audio or video, {limits}", height=170, visible=answers.hears, elem_id="file")
-            gr.HTML('<p id="too-large" role="alert" style="color: var(--error-text-color)"></p>', padding=False)
-            spoken = gr.Audio(
-                label="Or speak",
-                sources=["microphone"],
-                type="filepath",
-                visible=answers.hears,
-                elem_id="spoken",
-                buttons=[],
-            )
-            hint = "Leave empty to have them transcribed" if answers.hears else None
-            text = gr.Textbox(label="Words", placeholder=hint, max_length=MAX_CHARACTERS, visible=answers.reads_words)
-            button = gr.Button("Predict", variant="primary")
-            if answers.hears:
-                gr.Markdown("A recording is deleted as soon as it has been answered.")
-        with gr.Column():
-            label = gr.Label(label="Answer", num_top_classes=_SHOWN, elem_id="answer")
-            heard = gr.Textbox(
-                label="Words that the model read", interactive=False, visible=answers.hears and answers.reads_words
-            )
-    moves = gr.Dataframe(
-        label="How the answer moves", datatype="str", interactive=False, visible=False, elem_id="moves"
+def _html(answers: Answers) -> str:
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_source("form.html"))
+    about, scale = ("", "") if answers.rewrites else _measured(answers.loaded)
+    return template.render(
+        model={"labels": answers.spec.label_names, "scale": scale, "megabytes": MAX_BYTES >> 20},
+        styles=_styles(answers.loaded) if answers.rewrites else {},
+        about=about,
+        hears=answers.hears,
+        reads_words=answers.reads_words,
+        hours=MAX_HOURS,
+        seconds=round(answers.longest_clip),
     )
-    notes = gr.Textbox(label="Notes", interactive=False, visible=False)
-    shown = gr.on(
-        [button.click, text.submit],
-        show,
-        [file, spoken, text],
-        [label, heard, moves, notes],
-        api_visibility="undocumented",
-        api_name="show",
-    )
-    for ended in (shown.success, shown.failure):  # either way, the recordings have been deleted
-        ended(None, js="() => [null, null]", outputs=[file, spoken])
-    inputs = [file] * answers.hears + [text]
-    function = predict if answers.hears else lambda text: predict(None, text)
-    gr.Button(visible=False).click(function, inputs, gr.JSON(visible=False), api_name="predict")
 
 
-def _moves(answer: dict[str, Any], chances: dict[str, float]) -> dict[str, Any]:
-    """Set the answer beside those without each modality."""
-    names = sorted(chances, key=chances.__getitem__, reverse=True)[:_SHOWN]
-    cases = {"everything": answer} | {f"without {name}": x for name, x in answer["without"].items()}
-    rows = [[case, _cell(x["prediction"]), *(f"{x[f'p_{name}']:.0%}" for name in names)] for case, x in cases.items()]
-    return gr.update(value={"headers": ["From", "Answer", *names], "data": rows}, visible=len(rows) > 1)
+def _measured(loaded: LoadedModel) -> tuple[str, str]:
+    """Say what the run predicts and, if that is a number, on what scale."""
+    spec = loaded.features.spec
+    names = ", ".join(spec.label_names[:_LISTED]) + ", …" * (len(spec.label_names) > _LISTED)
+    if spec.label_kind in ("class", "multilabel"):
+        return f"It chooses {'one' if spec.label_kind == 'class' else 'any'} of: {names}.", ""
+    named_by_task = "" if loaded.assembly.task.default else loaded.recipe.use["task"]  # such as "sentiment"
+    what = names or named_by_task or "the score that its training clips were labelled with"
+    scale = [f"Its data's labels run from {spec.label_span[0]:g} to {spec.label_span[1]:g}."] if spec.label_span else []
+    if spec.label_mean:
+        means = zip(spec.label_names or ["it"], spec.label_mean, strict=False)
+        scale.append(f"On average in training, {' and '.join(f'{name} is {mean:.2f}' for name, mean in means)}.")
+    return f"It predicts {what}.", " ".join([f"This is {what}.", *scale])
 
 
-def _rewriting(answers: Answers) -> None:
-    def rewrite(text: str, to: str, strength: float = 1.0) -> dict[str, Any]:
-        with _refusing():
-            return answers.rewrite(text or "", to, strength)
-
-    def show(text: str, to: str, strength: float) -> tuple[Any, ...]:
-        answer = rewrite(text, to, strength)
-        return answer["rewrite"], _notes(answer)
-
-    gr.Markdown("# Rewrite a sentence")
-    text = gr.Textbox(label="Sentence", max_length=MAX_CHARACTERS)
-    with gr.Row():
-        style = gr.Dropdown(list(answers.labels), value=answers.labels[-1], label="Style")
-        strength = gr.Slider(
-            0, 2, 1, step=0.05, label="Strength", info="0 keeps its own style, and 1 takes the new one"
-        )
-    button = gr.Button("Rewrite", variant="primary")
-    outputs = [
-        gr.Textbox(label="Result", interactive=False),
-        gr.Textbox(label="Notes", interactive=False, visible=False),
-    ]
-    gr.on(
-        [button.click, text.submit],
-        show,
-        [text, style, strength],
-        outputs,
-        api_visibility="undocumented",
-        api_name="show",
-    )
-    gr.Button(visible=False).click(rewrite, [text, style, strength], gr.JSON(visible=False), api_name="rewrite")
-
-
-def _notes(answer: dict[str, Any]) -> dict[str, Any]:
-    return gr.update(value="\n".join(answer["notes"]), visible=bool(answer["notes"]))
-
-
-def _cell(prediction: object) -> str:
-    return f"{prediction:.3f}" if isinstance(prediction, float) else str(prediction)
+def _styles(loaded: LoadedModel) -> dict[str, str]:
+    """Return what to show for each style: its name and, where that is a bare number, a sentence of that style."""
+    labels = loaded.features.spec.label_names
+    shown = dict(zip(labels, style_names(loaded.recipe, loaded.features.spec), strict=True))
+    if loaded.folder.clips.is_file() and any(name.isdecimal() for name in shown.values()):
+        clips = loaded.folder.read_clips().splits["valid"]
+        for label in labels:
+            sentences = [words for words, own in zip(clips.words, clips.label, strict=True) if str(own) == label]
+            if example := min(sentences, key=lambda sentence: abs(len(sentence) - 35), default=""):
+                shown[label] += f", as in “{example:.60}”"
+    return shown

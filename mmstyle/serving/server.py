@@ -1,7 +1,10 @@
 """`mmstyle.serve`: a run behind a web page and an HTTP API."""
 
 import importlib.util
+import ipaddress
 import os
+import re
+import secrets
 import signal
 import socket
 import tempfile
@@ -15,6 +18,7 @@ from loguru import logger
 
 from mmstyle._files import StrPath
 from mmstyle.errors import UserError
+from mmstyle.recipe.files import Overrides
 from mmstyle.runs.api import Run
 from mmstyle.serving.answers import Answers
 from mmstyle.serving.uploads import MAX_BYTES, Uploads
@@ -27,20 +31,22 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 7860,
+    overrides: Overrides = (),
     device: str | None = None,
     plugins: Iterable[object] = (),
 ) -> None:
     """Serve a run until Ctrl-C, as `mmstyle serve` does. It prints the page's address, and turns the log on.
 
     Args:
-        run, device, plugins: as for `load`.
-        host: the address to listen on. Anyone who can reach it can use the model: there is no login.
+        run, overrides, device, plugins: as for `load`.
+        host: the address to listen on. On any but loopback, the link holds a secret, without which nothing is
+            answered. It is new at each start, unless $MMSTYLE_SECRET gives it.
         port: the port; 0 takes any that is free.
     """
     if not importlib.util.find_spec("gradio"):
         raise UserError('serve needs Gradio: pip install gradio, or the extra "serve"')
-    logger.enable("mmstyle")  # the page shows a request's warnings
-    answers = Answers(Run(run, plugins=plugins, device=device)._loaded)
+    logger.enable("mmstyle")
+    answers = Answers(Run(run, plugins=plugins, device=device, overrides=overrides)._loaded)
     answers.warm_up()
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         if threading.current_thread() is threading.main_thread():  # a kill deletes the uploads too
@@ -56,7 +62,7 @@ def serve(
 def listening(answers: Answers, host: str, port: int) -> Iterator[tuple[str, Uploads]]:
     """Run the server in a thread for the block, and give its address."""
     with _bound(host, port) as listener, tempfile.TemporaryDirectory(prefix="mmstyle-uploads-") as folder:
-        uploads = Uploads(Path(folder).resolve())
+        uploads, secret = Uploads(Path(folder).resolve()), secret_for(listener.getsockname()[0])
         with _environment(
             GRADIO_ANALYTICS_ENABLED="False",
             GRADIO_TEMP_DIR=str(uploads.folder),
@@ -67,25 +73,22 @@ def listening(answers: Answers, host: str, port: int) -> Iterator[tuple[str, Upl
             import gradio
             import uvicorn
 
+            from mmstyle.serving.client_api import build_api
             from mmstyle.serving.gate import Gate
-            from mmstyle.serving.page import build_page, head
+            from mmstyle.serving.page import Page
 
-            app = gradio.mount_gradio_app(
+            api = gradio.mount_gradio_app(
                 fastapi.FastAPI(openapi_url=None),
-                build_page(answers, uploads),
+                build_api(answers, uploads),
                 "",
-                theme=gradio.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-                head=head(),
-                footer_links=["api"],
                 max_file_size=MAX_BYTES,
                 show_error=False,  # an unforeseen error goes to the terminal alone
                 ssr_mode=False,
                 mcp_server=False,
                 enable_monitoring=False,
             )
-            settings = uvicorn.Config(
-                Gate(app, uploads, host), log_config=None, log_level="error", ws="none", timeout_graceful_shutdown=1
-            )
+            gate = Gate(api, Page(answers, uploads), uploads, secret)
+            settings = uvicorn.Config(gate, log_config=None, log_level="error", ws="none", timeout_graceful_shutdown=1)
             server = uvicorn.Server(settings)
             thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
             thread.start()
@@ -94,10 +97,19 @@ def listening(answers: Answers, host: str, port: int) -> Iterator[tuple[str, Upl
                     if not thread.is_alive():
                         raise UserError("the server could not start")
                     time.sleep(0.02)
-                yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}", uploads
+                address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+                yield f"{address}/{secret}/" if secret else address, uploads
             finally:
                 server.should_exit = True
                 thread.join()
+
+
+def secret_for(address: str) -> str:
+    """Return the secret of a server on this IP address. On loopback it has none, unless the user gives one."""
+    given = os.environ.get("MMSTYLE_SECRET", "")
+    if given and not re.fullmatch(r"[A-Za-z0-9_~+=-]+", given):
+        raise UserError("$MMSTYLE_SECRET: becomes part of a link, so it may hold only letters, digits and _ ~ + = -")
+    return given or ("" if ipaddress.ip_address(address).is_loopback else secrets.token_urlsafe(18))
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -1,0 +1,1 @@
+from helpers.served import rewriter, voiced  # noqa: F401
