@@ -28,5 +28,6 @@ from .studies.ablate import Study as Study
 from .studies.ablate import ablate as ablate
 from .studies.search import Search as Search
 from .studies.search import search as search
+from .timelines.api import timeline as timeline
 
 __version__: str
