@@ -27,6 +27,7 @@ from helpers import (
     write_lines,
     write_npz,
 )
+from helpers.dialogues import write_dialogues
 from mmstyle import TrainingError, UserError
 from mmstyle.recipe import TrainConfig, files
 from mmstyle.training.loader import epoch_batches
@@ -239,7 +240,7 @@ def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, t
 
     monkeypatch.setattr(torch.optim.AdamW, "step", spy)
     settings, labels = {"train.batch_size": 6}, {}
-    if name.startswith(("bert", "misa", "self_mm")):
+    if name.startswith(("bert", "lm_", "misa", "self_mm")):
         settings["backbone.pretrained.name"] = tiny_bert
     if name.startswith("self_mm"):
         settings["train.epochs"] = 3  # its unimodal heads first learn in the third
@@ -248,6 +249,8 @@ def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, t
     if "emotions" in name:
         labels = {"label": np.eye(2, dtype=int)[[0, 1] * 20], "label_names": list("ab")}
     data = write_npz("d.npz", make_clips(), **labels)
+    if "meld" in name:
+        data = write_dialogues("meld")
     if name.startswith(("vae", "bart")):
         own = {"model.vae.stop_words": 0} if name.startswith("vae") else {"model.bart.name": tiny_bart}
         data, settings = write_lines("lines"), settings | NO_JUDGES | own
