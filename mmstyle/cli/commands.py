@@ -12,7 +12,7 @@ from typer import Argument, Option
 import mmstyle
 from mmstyle._files import csv_text
 from mmstyle.cli import data as data_commands
-from mmstyle.cli import doctor, recordings, search, serving, studies, transfer
+from mmstyle.cli import doctor, recordings, search, serving, studies, timeline, transfer
 from mmstyle.cli.flags import Corpora, Data, Device, Json, Plugins, Recipe, RunDir, Seed, Sets
 from mmstyle.cli.output import say, say_json, say_metrics, say_run, say_table
 
@@ -197,6 +197,7 @@ def copy(
     say(mmstyle.copy(recipe, dest))
 
 
+app.command()(timeline.timeline)
 app.command()(transfer.transfer)
 app.command()(studies.ablate)
 app.command()(search.search)
