@@ -74,7 +74,3 @@ def _in_optimizer_order(
     for name in (name for name in stored if present.get(name) in rates):
         names.setdefault((rates[present[name]], update.train.weight_decay * (stored[name].ndim > 1)), []).append(name)
     return [name for group in names.values() for name in group]
-
-
-def renamed_moments(model: nn.Module, state: dict[str, Any]) -> dict[str, Any]:
-    return state

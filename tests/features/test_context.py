@@ -76,6 +76,7 @@ def test_as_style_a_turn_is_the_frozen_models_mean_state_with_who_said_it(tiny_b
 @pytest.mark.parametrize("backbone", ["pretrained", "transformer"])
 def test_a_label_that_only_the_earlier_turn_tells_is_learned_and_predicted(tiny_bert, backbone, use, log):
     settings = {"use.backbone": backbone, "data.context.use": use, "normalizer.sadlan.ratio": 1}
+    small = {"backbone.transformer.layers": 2, "model.predictor.pool": "gru"}
     settings |= {"train.epochs": 10, "train.batch_size": 12, "train.lr": 0.01, "train.group_lr.backbone": 0.005}
     settings |= {"backbone.pretrained.name": tiny_bert} if backbone == "pretrained" else small
     settings |= {f"{part}.dropout": 0 for part in (f"backbone.{backbone}", "model.predictor")}
