@@ -55,11 +55,11 @@ def shrunk(name, models):
             settings[f"{kind}.{chosen}.name"] = models[chosen]
     if any(key[0] == "extract" for key in recipe.written.values):
         settings["extract.modalities"] = {}  # the data below has its frames already
+    if recipe.data.context.turns:
+        return write_dialogues("dialogues", 8), settings
     task = recipe.component(AnyTask) if "task" in recipe.use else None
     if task and hasattr(task, "vocabulary"):  # it rewrites
         return write_lines("lines", counts=(4, 1, 1)), settings
-    if recipe.data.context.turns:
-        return write_dialogues("dialogues", 8), settings
     names = {"audio", "vision", *(recipe.data.modalities or ()), *recipe.data.windows}
     clips, labels = make_clips(16, dict.fromkeys(sorted(names), 4)), {}
     if task and task.label_kind == "class":
