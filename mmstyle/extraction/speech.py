@@ -54,11 +54,11 @@ def describe_sound(recipe: Recipe, train: Sequence[Example]) -> TrainingSound | 
     return TrainingSound(speech, round(float(np.median(lengths)), 2), round(max(lengths), 2))
 
 
-def training_language(recipe: Recipe, train: Sequence[Example], device: torch.device, tools: LoadedTools) -> str:
-    """Find the one language of the training clips, in which the run will transcribe its input; "" if there is none."""
+def training_language(recipe: Recipe, clips: Sequence[Example], device: torch.device, tools: LoadedTools) -> str:
+    """Find the one language of a corpus, in which a run on it will transcribe its input; "" if there is none."""
     aligner = partial(Tool, recipe, "aligner", default_aligner(recipe), device, tools)
     try:
-        languages = set(find_languages(recipe, train, _readable(recipe, train), aligner).values())
+        languages = set(find_languages(recipe, clips, _readable(recipe, clips), aligner).values())
     except UserError:  # the transcripts were given, so training can do without the aligner's model
         return ""
     return languages.pop() if len(languages) == 1 else ""

@@ -156,11 +156,6 @@ def _blank_row(loaded: LoadedModel, example: Example) -> Row:
     return {"id": example.id, "label": show_label(example.label)} | dict.fromkeys(columns)
 
 
-def corpus_rows(loaded: LoadedModel, name: StrPath, corpus: Corpus, missing: Sequence[str]) -> list[Row]:
-    """Predict the clips of a corpus whose recordings have been extracted. `name` is for messages."""
-    return _rows(loaded, name, corpus, [_Clip(example, [example]) for example in corpus.examples], missing)
-
-
 def _encoded(loaded: LoadedModel, name: StrPath, corpus: Corpus, missing: Sequence[str]) -> Split:
     with prefix_errors(name):
         corpus = with_missing(loaded.features, corpus, missing, needed=not loaded.text_alone)

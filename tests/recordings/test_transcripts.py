@@ -107,7 +107,6 @@ def test_a_folder_without_its_generation_config_names_the_file(whisper):
     ],
 )
 def test_clips_have_one_language_unless_some_are_sure_of_another(listener, monkeypatch, seconds, answers, language):
-    monkeypatch.setattr(listener, "_encoded", lambda wave: None)
     monkeypatch.setattr(listener, "_likeliest_language", lambda states: answers.pop(0))
     assert listener.detect_language([Media.from_array(spoken(seconds), 16_000)] * 3) == language
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import regex
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mmstyle import hub
@@ -24,7 +25,7 @@ _TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _LOOPING = 4.0  # no language compresses by this much, so writing stops there
 _SHORTEST = 4.0  # seconds. A longer window whose words outrun the limit on tokens is cut in two
 _SURE, _ENOUGH = 0.9, 2.0  # a clip names its own language with this probability, if it has this many seconds
-_ASKED = 5  # clips whose own language is found, to see whether they agree
+_ASKED, _OPENING = 8, 10  # how many clips are asked for their own language, and how many seconds of each
 
 # Scripts that put no spaces between words.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Myanmar}\p{Khmer}\p{Tibetan}"
@@ -82,6 +83,16 @@ class Listener:
     def _encoded(self, wave: np.ndarray) -> Tensor:
         return self.model.model.encoder(self.bands(wave, padded=True)).last_hidden_state  # unpadded, it babbles
 
+    def unpadded_states(self, wave: np.ndarray) -> Tensor:
+        """Return the encoder's [1, T, D] states of a clip at its own length, which costs far less than a window."""
+        encoder = self.model.model.encoder
+        x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(self.bands(wave, padded=False))))).transpose(1, 2)
+        x = x + encoder.embed_positions.weight[: x.shape[1]]
+        for block in encoder.layers:
+            output = block(x, None)
+            x = output[0] if isinstance(output, tuple) else output
+        return encoder.layer_norm(x)
+
     def _first_scores(self, states: Tensor) -> Tensor:
         """Return the scores of the first token: a language, or the one that says that nobody speaks."""
         return self.decoder(states, [self.settings.decoder_start_token_id]).cpu()
@@ -98,11 +109,13 @@ class Listener:
         window = round(self.longest * RATE)
         waves = [wave for clip in clips if has_speech(wave := clip.sound(RATE)[:window])]
         long = [wave for wave in waves if len(wave) >= _ENOUGH * RATE]
-        found = [self._likeliest_language(self._encoded(wave)) for wave in long[:: math.ceil(len(long) / _ASKED) or 1]]
+        asked = long[:: math.ceil(len(long) / _ASKED) or 1]
+        found = [self._likeliest_language(self.unpadded_states(wave[: _OPENING * RATE])) for wave in asked]
         sure = {language for language, chance in found if chance > _SURE}
         if sure or not waves:
             return sure.pop() if len(sure) == 1 else ""
-        return self._likeliest_language(self._encoded(np.concatenate(waves)[:window]))[0]  # a word alone says little
+        in_a_row = np.concatenate(waves)[:window]  # a word alone says little
+        return self._likeliest_language(self.unpadded_states(in_a_row))[0]
 
     def prompt(self, states: Tensor, language: str) -> list[int]:
         """Return the tokens that begin a transcript in a language, or else in the one that is heard."""

@@ -68,14 +68,8 @@ class Whisper(Aligner):
 
     def _attention(self, wave: np.ndarray, tokens: list[int]) -> Tensor:
         """Score how much the decoder looks at each state while it writes each token, as [tokens + 1, T]."""
-        encoder, layers = self.listener.model.model.encoder, self.listener.model.model.decoder.layers
-        # Given the words, Whisper needs no padding.
-        x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(self.listener.bands(wave, padded=False))))).transpose(1, 2)
-        x = x + encoder.embed_positions.weight[: x.shape[1]]
-        for block in encoder.layers:
-            output = block(x, None)
-            x = output[0] if isinstance(output, tuple) else output
-        states = encoder.layer_norm(x)
+        layers = self.listener.model.model.decoder.layers
+        states = self.listener.unpadded_states(wave)  # given the words, Whisper needs no padding
         prompt = self.listener.prompt(states, self.language)
 
         queries: list[Tensor] = []
