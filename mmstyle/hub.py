@@ -279,9 +279,21 @@ def fingerprint(model: torch.nn.Module, *others: object) -> str:
     digest = hashlib.sha256(ascii((weights, settings)).encode()).hexdigest()[:32]
     if (pins := _pins.get()) and pins.fingerprints and digest not in pins.fingerprints:
         # A run may have recorded one hash of all the weights in a row. It then goes on by that.
-        in_a_row = _sha256(model.state_dict().values())
-        return in_a_row if in_a_row in pins.fingerprints else digest
+        in_a_row = map(_sha256, _orders(model.state_dict()))
+        return next((recorded for recorded in in_a_row if recorded in pins.fingerprints), digest)
     return digest
+
+
+def _orders(weights: Mapping[str, torch.Tensor]) -> Iterator[Iterable[torch.Tensor]]:
+    """Yield the weights in this transformers' order, and in that of 5.0, where a ViT block's norms came last."""
+    yield weights.values()
+    names = list(weights)
+
+    def place(name: str) -> float:
+        block = re.match(r"(.*\.)layernorm_(before|after)\.", name)
+        return max(n for n, x in enumerate(names) if x.startswith(block[1])) + 0.5 if block else names.index(name)
+
+    yield [weights[name] for name in sorted(names, key=place)]
 
 
 def text_model_fingerprint(model: Any) -> str:
