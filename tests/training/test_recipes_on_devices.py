@@ -81,7 +81,7 @@ def exercise(name, data, settings, device, precisions):
 
 
 def answers(run, data):
-    if data.is_dir():
+    if data.name == "lines":
         return run.transfer(["Zoë was very bad."], to=1)
     return [value for row in run.predict(data) for value in row.values() if isinstance(value, float)]
 
@@ -94,7 +94,7 @@ def test_a_recipe_on_a_gpu(name, device, precision, models):
     run, said = exercise(name, data, settings, device, [precision] * 2)
     assert {parameter.device.type for parameter in run.model.parameters()} == {device}
     on_cpu = answers(mmstyle.load("run", device="cpu"), data)
-    if data.is_dir():  # an untrained decoder's words are near ties, which rounding may break either way
+    if data.name == "lines":  # an untrained decoder's words are near ties, which rounding may break either way
         assert all(said + on_cpu)
     else:
         assert said == pytest.approx(on_cpu, abs=5e-3)
