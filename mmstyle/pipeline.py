@@ -96,10 +96,11 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
         features, splits = _encode(recipe, family, corpus, rows)
         augmented = augment(recipe, features, splits["train"], splits["valid"], world.device, tools)
         features = augmented.features
-        sound = describe_sound(recipe, train := splits["train"].examples)
+        sound = describe_sound(recipe, splits["train"].examples)
         if sound and sound.speech and features.spec.has_text:
             language = extraction.language
-            language = training_language(recipe, train, world.device, tools) if language is None else language
+            if language is None:  # from all the clips, so that all the folds of a study share the answer
+                language = training_language(recipe, corpus.examples, world.device, tools)
             sound = attrs.evolve(sound, language=language)
         tools.clear()
 
