@@ -38,7 +38,7 @@ def fit(labels, **keys):
 
 def test_for_classes_it_is_logistic_regression():
     labels = np.array(["a", "b", "c"])[np.digitize(SIGNAL, np.quantile(SIGNAL, [0.3, 0.6]))]
-    run = fit(labels, **{"train.epochs": 1, "loop.lbfgs.penalty": 0.5})
+    run = fit(labels, **{"train.epochs": 1, "loop.lbfgs.penalty": 0.5, "task.classification.calibrate": False})
     expected = LogisticRegression(C=2, tol=1e-8).fit(features()[:60], labels[:60]).predict_proba(features())
     assert np.array([[row[f"p_{k}"] for k in "abc"] for row in run.predict("d.npz")]) == pytest.approx(
         expected, abs=5e-3

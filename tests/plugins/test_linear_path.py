@@ -65,6 +65,14 @@ def test_a_few_clips_without_an_error_do_not_give_certainty():
     assert scipy.special.expit(factor) == pytest.approx(9 / 10, abs=1e-3)
 
 
+def test_each_labels_logit_gets_a_scale_of_its_own():
+    rng = np.random.default_rng(0)
+    true = rng.normal(0, 2, (4000, 2))
+    task = Multilabel(Multilabel.Config(thresholds=False), DataSpec(0, 0, {}, False, "multilabel", ("a", "b")))
+    scale, shift = task.calibrate(true * [4, 0.5], rng.random(true.shape) < scipy.special.expit(true))
+    assert [*scale, *shift] == pytest.approx([0.25, 2, 0, 0], rel=0.1)
+
+
 def test_macro_f1_leaves_out_a_label_that_neither_occurs_nor_is_predicted():
     task = Multilabel(Multilabel.Config(), DataSpec(0, 0, {}, False, "multilabel", ("a", "b", "never")))
     labels, decided = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0]]), np.array([[1, 0, 0], [0, 1, 0], [0, 1, 0]])

@@ -73,6 +73,10 @@ def test_classification_against_scikit_learn(seed, count):
     want = by_sklearn(labels, guess) | {"macro_f1": sk.f1_score(labels, guess, average="macro")}
     each = sk.f1_score(labels, guess, labels=range(5), average=None, zero_division=0)
     want |= {f"f1_{name}": value for name, value in zip("abcde", each, strict=True)}
+    sure = (np.exp(outputs) / np.exp(outputs).sum(1, keepdims=True)).max(1)
+    bins = [(low <= sure) & (sure < low + 0.1) for low in np.arange(10) / 10]
+    ece = sum(own.mean() * abs(sure[own].mean() - (guess == labels)[own].mean()) for own in bins if own.any())
+    want |= {"uar": want["balanced_accuracy"], "confidence": sure.mean(), "ece": ece}
     assert task.metrics(outputs, labels) == pytest.approx(want)
     balanced = make(Classification, "abcde", {"balance": True})
     assert balanced.scores(outputs, labels).mean() == pytest.approx(want["balanced_accuracy"])
@@ -171,9 +175,9 @@ def test_no_threshold_beats_the_chosen_one(monitor, seed):
     labels = (np.arange(24) < 5)[:, None]
     outputs = (rng.normal(size=(24, 1)) + labels - 2).round(1)  # with ties
     task.monitor = monitor
-    _, shift = task.calibrate(outputs, labels)
+    scale, shift = task.calibrate(outputs, labels)
     best = max(task.metrics(outputs - cut, labels)[monitor] for cut in np.unique(outputs)[:-1])
-    assert task.metrics(outputs + shift, labels)[monitor] >= best - 1e-12
+    assert task.metrics(outputs * scale + shift, labels)[monitor] >= best - 1e-12
 
 
 def test_a_label_that_a_split_lacks_counts_as_chance():

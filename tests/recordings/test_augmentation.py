@@ -147,3 +147,10 @@ def test_eval_and_the_report_damage_the_sound_before_extraction():
     curves = {(row["perturbation"], float(row["level"])): row for row in read_csv(run.path / "robustness.csv")}
     assert {"background", "room", "phone", "gain", "speed"} <= {name for name, _ in curves}
     assert float(curves["speed", 1.0]["test_accuracy"]) == pytest.approx(clean["accuracy"], abs=1e-4)
+
+
+def test_the_linear_recipe_takes_recordings(whisper):
+    Path("mine.toml").write_text(f"extends = 'linear'\n[extractor.whisper]\nname = '{whisper}'\nblock = 1")
+    run = mmstyle.run("mine.toml", data=synthetic_recordings("corpus", 20), overrides={"train.epochs": 1}, device="cpu")
+    assert run.model.weight.shape == (2 * 16, 3)
+    assert run.evaluate()["test"] == pytest.approx(run.metrics["test"])

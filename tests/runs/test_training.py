@@ -228,8 +228,10 @@ def test_a_mistake_gets_status_2_and_one_message_before_anything_is_written(argu
     assert not Path("runs").exists()
 
 
-# `linear` has an optimizer of its own, and is held against scikit-learn.
-@pytest.mark.parametrize("name", [n for n in files.bundled_names() if not n.startswith(("studies/", "linear"))])
+# `linear` has an optimizer of its own, and is held against scikit-learn. The voice's encoder needs recordings.
+@pytest.mark.parametrize(
+    "name", [n for n in files.bundled_names() if not n.startswith(("studies/", "linear", "speech_adapter"))]
+)
 def test_each_shipped_recipe_trains_every_trainable_parameter(name, tiny_bert, tiny_bart, monkeypatch):
     waiting, step = {}, torch.optim.AdamW.step
 

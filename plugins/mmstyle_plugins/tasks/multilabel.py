@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mmstyle.contracts import DataSpec, Task
 from mmstyle.recipe import new_option
+from mmstyle_plugins.tasks._calibration import inverse_temperature
 from mmstyle_plugins.tasks._counting import balanced_scores, f1
 from mmstyle_plugins.tasks._parts import Constant, cells, ones_in_each_row, quoted
 
@@ -41,6 +42,8 @@ class Multilabel(Task):
         # whether to weigh yes and no by their rarity, and pick the epoch on balanced accuracy; "auto": if one is rare
         balance: Literal["auto", True, False] = new_option("auto", formerly=False)
         thresholds: bool = new_option(True, formerly=False)  # whether to choose each label's threshold on validation
+        # whether to scale each label's logit on validation, so that the model is as sure as it is right
+        calibrate: bool = new_option(True, formerly=False)
         per_class: bool = new_option(True, formerly=False)  # whether to give the F1 of each label's yes, and its means
 
     @staticmethod
@@ -67,7 +70,7 @@ class Multilabel(Task):
         self.weights = Constant([0.5 / (1 - share), 0.5 / share])  # of no and of yes: [2, K]
         if self.balance:
             self.monitor = "balanced_accuracy"
-        self.calibrate = self._thresholds if config.thresholds else None
+        self.calibrate = self._calibration if config.thresholds or config.calibrate else None
         self.notes = []
         if self.balance and config.balance == "auto":
             uneven = quoted(list(compress(self.names, rare)))
@@ -82,12 +85,20 @@ class Multilabel(Task):
             loss = loss * torch.where(labels > 0, yes, no)
         return loss.mean(1)
 
-    def _thresholds(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Shift each label's logit so that its best threshold, for the monitored kind of metric, falls on 0."""
+    def _calibration(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Shift each label's logit so that its threshold falls on 0, and then scale it, which changes no decision."""
+        cuts = self._thresholds(outputs, labels) if self.config.thresholds else np.zeros(self.outputs)
+        scales, truth = np.ones(self.outputs), labels > 0
+        for k in np.flatnonzero(_varies(truth) & self.config.calibrate):
+            no_and_yes = np.stack([np.full(len(outputs), cuts[k]), outputs[:, k]], axis=1)
+            scales[k] = inverse_temperature(no_and_yes, truth[:, k].astype(np.int64))
+        return scales, -cuts * scales
+
+    def _thresholds(self, outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Find each label's best threshold for the monitored kind of metric."""
         own = (metric for metric in ("accuracy", "balanced_accuracy", "f1") if self.monitor.startswith(metric))
         metric = next(own, "positive_f1")
-        cuts = [_threshold(outputs[:, k], labels[:, k] > 0, metric) for k in range(self.outputs)]
-        return np.ones(self.outputs), -np.array(cuts)
+        return np.array([_threshold(outputs[:, k], labels[:, k] > 0, metric) for k in range(self.outputs)])
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         truth, decided = labels > 0, outputs > 0
