@@ -11,12 +11,14 @@ import torch.nn.functional as F
 import mmstyle
 from helpers import TINY, history, make_clips, stand_in, write_lines, write_npz
 from helpers.dialogues import write_dialogues
+from helpers.media import tiny_whisper
 from mmstyle import devices as world
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.discovery import discover
 from mmstyle.pipeline import prepare
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
+from mmstyle.testing import synthetic_recordings
 from mmstyle.training.loader import make_step, step_to
 
 RECIPES = [name for name in files.bundled_names() if not files.is_study(files.locate(name))]
@@ -53,6 +55,9 @@ def shrunk(name, models):
         settings |= {f"{kind}.{chosen}.{key}": "" for key in options if key.endswith("_model")}  # the judges
         if chosen in models:
             settings[f"{kind}.{chosen}.name"] = models[chosen]
+    if "encoder" in recipe.use:
+        settings |= {"extractor.whisper.name": tiny_whisper("whisper"), "extractor.whisper.block": 1}
+        return synthetic_recordings("corpus", 16), settings | {"augment.copies": 0}
     if any(key[0] == "extract" for key in recipe.written.values):
         settings["extract.modalities"] = {}  # the data below has its frames already
     if recipe.data.context.turns:
