@@ -83,7 +83,11 @@ def stated_header(container: Any) -> Header:
 
 
 def probe(path: Path) -> Header:
-    """Walk through a file's packets, and refuse it if they end before the length that it states."""
+    """Return a file's length, channels and rate. Raises `BadMedia` if its packets end before the length that it states.
+
+    Args:
+        path: an audio or video file.
+    """
     with opened(path) as container:
         header, origin, last, furthest, partial = stated_header(container), _origin(container), 0.0, 0.0, False
         for packet in container.demux():
