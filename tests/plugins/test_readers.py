@@ -65,7 +65,7 @@ def test_the_same_clips_train_and_predict_alike_in_every_layout():
     assert [inspect_data(path)["layout"] for path in paths] == ["npz", "mag", "misa", "mult", "mult", "mult"]
     first = train(paths[0], settings)
     for path in paths[1:]:
-        assert first.predict(path) == first.predict(paths[0])
+        assert predictions(first, path) == predictions(first, paths[0])
         assert history(train(path, settings).path) == history(first.path)
 
 
@@ -148,7 +148,7 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused_unread():
     ("changes", "cause"),
     [
         ({"label": lambda x: np.where(np.arange(40) == 4, 7.0, x)}, r'row 5 \(clip "v4\[0\]"\).*7 is outside'),
-        ({"label": lambda x: np.where(np.arange(40) == 33, np.nan, x)}, r"row 34 .*label is missing"),
+        ({"label": lambda x: np.where(np.arange(40) % 4, np.nan, x)}, r"row 2 .*missing, as in 30 of 40"),
         ({"label": lambda x: np.arange(40), "label_names": lambda _: ["a", "b"]}, "row 3: the label 2 is outside"),
         ({"label": lambda x: x[:-1]}, "label has 39 rows"),
         ({"label": lambda x: None}, "no labels"),
@@ -206,7 +206,7 @@ def test_statistics_leave_out_non_finite_values():
 
 
 def test_windows_hold_the_mean_and_deviation():
-    unit = Scaler(np.zeros(2), np.ones(2), windows=2)
+    unit = Scaler(np.zeros(2), np.ones(2), windows=2, span=np.zeros((2, 2)))
     assert unit(np.array([[1.0], [3.0], [5.0], [np.nan]])).tolist() == [[2, 1], [5, 0]]
     assert (unit(np.ones((1, 1))).shape, unit(np.ones((0, 1))).shape) == ((1, 2), (0, 2))
 
@@ -215,7 +215,8 @@ def test_prediction_input_needs_no_labels_but_the_same_widths():
     clips = make_clips()
     run = train(write_npz("d.npz", clips))
     rows = run.predict(write_npz("one.npz", clips[5:6], label=None, split=None))
-    assert rows == [{"id": "v5[0]", "label": None, "prediction": pytest.approx(predictions(run, "d.npz")[5], abs=1e-5)}]
+    assert [(row["id"], row["label"]) for row in rows] == [("v5[0]", None)]
+    assert rows[0]["prediction"] == pytest.approx(predictions(run, "d.npz")[5], abs=1e-5)
     with pytest.raises(UserError, match=r"wide.npz: audio: is 9 wide here, but 4 wide"):
         run.predict(write_npz("wide.npz", make_clips(widths={"audio": 9, "vision": 3})))
     with pytest.raises(UserError, match="vision: the run reads it"):

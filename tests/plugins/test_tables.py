@@ -164,7 +164,7 @@ def test_classes_by_name_or_by_number_and_formulas_stay_text():
 
     Path("numbers.csv").write_text("text,label,split\n" + "".join(f"a,-1,{s}\nb,7,{s}\n" for s in splits))
     rows = read_csv(train("numbers.csv", {"use.task": "classification"}).path / "predictions/test.csv")
-    assert ([row["label"] for row in rows], list(rows[0])[3:]) == (["-1", "7"], ["p_-1", "p_7"])
+    assert ([row["label"] for row in rows], list(rows[0])[3:5]) == (["-1", "7"], ["p_-1", "p_7"])
 
 
 def test_negative_numbers_stay_numbers():

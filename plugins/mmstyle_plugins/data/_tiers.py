@@ -12,9 +12,7 @@ from mmstyle_plugins.data._labels import number_in
 
 TRACK = "track"  # the name of the one tier in Audacity's files, which name none
 _AUDACITY = re.compile(r"\ufeff?\s*\d+([.,]\d+)? *\t *\d+([.,]\d+)? *\t")
-_RESAVED = re.compile(
-    r'^"?\d[\d.,e-]{0,20}"?[\t,;]"?\d[\d.,]{0,20}"?[\t,;]"?[^\W\d]', re.MULTILINE
-)  # two times and a word
+_RESAVED = re.compile(r'(?m)^("?\d[\d.,eE+-]{0,20}"?[\t,;]){2}"?[^\W\d]')  # two times and a word
 # How many intervals a TextGrid says that a tier has, in its long form and in its short one.
 _STATED = re.compile(
     r'intervals: *size *= *(\d+)|^\s*"IntervalTier"\s+"(?:[^"]|"")*"\s+\S+\s+\S+\s+(\d+)', re.MULTILINE
