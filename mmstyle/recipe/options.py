@@ -159,7 +159,7 @@ def _convert(value: Any, kind: Any) -> Any:
 def structure(table: Mapping[str, Any], config: type[T]) -> tuple[T | None, list[Problem]]:
     """Build `config` from `table`, and say everything that is wrong rather than the first thing."""
     fields = attrs.fields_dict(attrs.resolve_types(typing.cast(Any, config)))
-    values, problems = {}, []
+    values, problems = dict[str, Any](), list[Problem]()
     for key, value in table.items():  # in the order in which they were given
         for other in (name for name, field in fields.items() if field.metadata.get(_ALTERNATIVE) == key):
             values.pop(other, None)

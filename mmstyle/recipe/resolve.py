@@ -308,7 +308,7 @@ def option_type(key: Key, catalog: Catalog) -> Any:
     name, *inner = key[1 + of_component :] or ("",)
     if not config or not (field := attrs.fields_dict(attrs.resolve_types(config)).get(name)):
         return None
-    if inner and attrs.has(field.type):  # a table within the table, as in data.context.turns
+    if inner and field.type and attrs.has(field.type):  # a table within the table, as in data.context.turns
         return getattr(attrs.fields_dict(field.type).get(inner[0]), "type", None)
     return get_args(field.type)[-1] if inner and get_origin(field.type) is dict else field.type
 

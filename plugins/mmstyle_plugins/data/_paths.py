@@ -26,12 +26,10 @@ def find_files(cells: Mapping[Place, str], folder: Path, source: Source, column:
         folder: from which the paths start.
         column: its name, for the `data.table.path` that a message suggests; "" if that key does not apply.
     """
-    first_places = {cell: place for place, cell in reversed(cells.items()) if cell}
-    finder = _Finder(column)
-    for cell, place in reversed(first_places.items()):
+    for place, cell in cells.items():
         if "://" in cell:
             raise ValueError(f'{place}: "{cell:.80}" is a URL, and none is ever opened. Download it, and give its path')
-    names = list(reversed(first_places))
+    names, finder = list(dict.fromkeys(filter(None, cells.values()))), _Finder(column)
     found = {name: finder.at(folder, name) for name in names}
     # Only a table that names no file rightly is looked for elsewhere: one missing file must not get a namesake.
     if names and not any(found.values()):
@@ -71,9 +69,9 @@ class _Finder:
         levels = zip(*(path[:-1] for path in parts), strict=False)
         skipped = max(0, len(list(takewhile(lambda level: len(set(level)) == 1, levels))) - 1)
         found = {}
-        for name, path in zip(names, parts, strict=True):
-            within = path[skipped:-1]
-            fitting = [x for x in index.get(path[-1], ()) if x.absolute().parts[-1 - len(within) : -1] == within]
+        for name, own in zip(names, parts, strict=True):
+            within = own[skipped:-1]
+            fitting = [x for x in index.get(own[-1], ()) if x.absolute().parts[-1 - len(within) : -1] == within]
             found[name] = self._one(name, fitting, folder.path)
         return found if any(found.values()) else {}
 

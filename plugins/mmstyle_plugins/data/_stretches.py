@@ -174,7 +174,7 @@ def _sound(path: Path) -> _Sound | None:
         header = probe(path) if path.is_file() else None
     except (BadMedia, OSError):
         return None
-    return header and _Sound(header.seconds, header.channels, header.rate)
+    return _Sound(header.seconds, header.channels, header.rate) if header else None
 
 
 def _unit_in(key: str) -> Unit:

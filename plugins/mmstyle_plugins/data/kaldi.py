@@ -49,10 +49,10 @@ class Kaldi(Reader):
     def _utterances(self, folder: Path, split: str, prefix: str, notes: list[Note]) -> dict[Place, dict[str, str]]:
         """Return a row for each utterance of one folder."""
         recordings = self._entries(folder / _INDEX, prefix)
-        for place, path in recordings.values():
-            if not path or path.endswith("|") or re.search(r":\d+$", path):
+        for place, value in recordings.values():
+            if not value or value.endswith("|") or re.search(r":\d+$", value):
                 raise ValueError(
-                    f'{place}: "{path:.80}" is not the path of a file, and a command is never run. '
+                    f'{place}: "{value:.80}" is not the path of a file, and a command is never run. '
                     f"Write its sound to a file, and name that in {_INDEX}"
                 )
         files = find_files(dict(recordings.values()), folder, self.source, "")

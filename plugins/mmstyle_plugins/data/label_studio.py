@@ -148,8 +148,9 @@ def _regions(task: Task, controls: set[str]) -> list[dict[str, Any]]:
             task.pop(name, None)
             where = {key: result.get(key) for key in ("start", "end", "channel")}
             region = regions.setdefault(tuple(map(str, where.values())), where)
-            both = isinstance(region.get(name), list) and isinstance(value, list)  # one region with two labels
-            region[name] = [*region[name], *(x for x in value if x not in region[name])] if both else value
+            if isinstance(before := region.get(name), list) and isinstance(value, list):  # one region with two labels
+                value = [*before, *(x for x in value if x not in before)]
+            region[name] = value
     return list(regions.values())
 
 

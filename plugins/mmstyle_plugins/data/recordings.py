@@ -60,8 +60,8 @@ class Recordings(Reader):
             if self.config.infer and self.config.label is None and not self.source.new_input:
                 _refuse_several_corpora(paths, names)
         tree = tree_of(names, known.folders if known else "")
-        speakers, speakers_from = self._speakers(names, tree, [named and named.speaker for named in parsed])
-        labels, labels_from = self._labels(names, tree, speakers, [named and named.label for named in parsed])
+        speakers, speakers_from = self._speakers(names, tree, [x.speaker if x else None for x in parsed])
+        labels, labels_from = self._labels(names, tree, speakers, [x.label if x else None for x in parsed])
         said = [f"is recognised as {known.name}"] if known else []
         said += [f"its classes are from {labels_from}"] if labels_from else []
         said += [f"its speakers are from {speakers_from}"] if speakers_from else []
