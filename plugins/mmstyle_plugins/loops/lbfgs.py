@@ -42,6 +42,7 @@ class LBFGS(Loop):
 
     def _fit(self, penalty: float) -> Tensor:
         clips, model = self.model.training_set, self.model
+        standardised = model.standardised(clips)
         weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         optimizer = torch.optim.LBFGS(
             model.parameters(),
@@ -52,7 +53,7 @@ class LBFGS(Loop):
         )
 
         def loss() -> Tensor:
-            return self.task.loss(model.outputs(clips), clips.labels).mean()
+            return self.task.loss(model.outputs(clips, standardised), clips.labels).mean()
 
         def objective() -> Tensor:
             optimizer.zero_grad()

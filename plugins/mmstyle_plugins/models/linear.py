@@ -58,9 +58,15 @@ class Linear(Model, nn.Module):
             values = values + counted * mask.sum(1, keepdim=True).clamp(min=1).to(counted.dtype).rsqrt()
         return Output(values)
 
-    def outputs(self, clips: Summary) -> Tensor:
+    def standardised(self, clips: Summary) -> Tensor:
+        """Return the dense features as [D, N]. In that order, a product with few outputs is many times faster."""
+        return (clips.dense - self.mean).mul_(self.scale).T.contiguous()
+
+    def outputs(self, clips: Summary, standardised: Tensor) -> Tensor:
         """Compute what `forward` does, for clips that were summed up: [N, outputs]."""
-        values = self._of_dense(clips.dense)
+        values = self.bias.expand(len(clips.labels), -1)
+        if self.weight is not None:
+            values = values + (self.weight.T @ standardised).T
         if self.words is not None:
             values = values.index_add(0, clips.clips, self.words.index_select(0, clips.words) * clips.counts[:, None])
         return values
