@@ -10,6 +10,7 @@ from mmstyle.contracts import Batch, DataSpec, Stream, Streams, TrainingBatch
 from mmstyle.nn.ridge import FOLDS, fit_ridge
 
 MAX_VALUES = 1 << 27  # of the features that are fitted, which is 0.5 GB. Past this, the later batches are left out
+_FEW_CLASSES = 100
 
 
 class LinearPath(nn.Module):
@@ -116,22 +117,24 @@ class LinearPath(nn.Module):
         # Where there is no signal, held-out predictions lean against their own labels. That must not be learned.
         if (predictions * self.targets(labels)).sum() <= 0:
             predictions = torch.zeros_like(predictions)
-        # Classes share one scale. Only a task whose outputs are not its targets needs a full matrix.
-        shape = (targets, outputs) if targets != outputs else (1,) if self.data.label_kind == "class" else (targets,)
-        scale, shift = torch.zeros(shape, requires_grad=True), torch.zeros(outputs, requires_grad=True)
-        optimizer, loss = torch.optim.LBFGS([scale, shift], max_iter=50, line_search_fn="strong_wolfe"), self.loss
+        # Each output is its own target, scaled, with one scale for all classes. Least squares lets a class be masked
+        # by its neighbours, so a few classes may also draw on each other, as in linear discriminant analysis.
+        classes, own = self.data.label_kind == "class", torch.eye(targets, outputs) * (targets == outputs)
+        scale, shift = torch.zeros(1 if classes else outputs), torch.zeros(outputs)
+        across = torch.zeros((targets, outputs) if targets != outputs or (classes and targets <= _FEW_CLASSES) else 1)
+        fitted = [x.requires_grad_() for x in (scale, shift, across) if x is not across or x.ndim == 2]
+        optimizer, loss = torch.optim.LBFGS(fitted, max_iter=60, line_search_fn="strong_wolfe"), self.loss
 
         def objective() -> Tensor:
             optimizer.zero_grad()
-            values = (predictions @ scale if scale.ndim == 2 else predictions * scale) + shift
-            # A weak prior keeps both finite where the classes can be told apart perfectly, or one never occurs.
-            total = loss(values, labels).mean() + 0.02 * (scale.square().mean() + shift.square().mean()) / len(labels)
+            # Weak priors keep all finite where the classes can be told apart perfectly, or one never occurs.
+            prior = 0.02 * (scale.square().mean() + shift.square().mean()) + across.square().sum()
+            total = loss(predictions @ (own * scale + across) + shift, labels).mean() + prior / len(labels)
             total.backward()
             return total.detach()
 
         optimizer.step(objective)
-        mix = scale.detach()
-        return mix if mix.ndim == 2 else mix.expand(targets).diag(), shift.detach()
+        return (own * scale + across).detach(), shift.detach()
 
 
 def _gathered(parts: Iterable[list[Tensor]]) -> list[Tensor]:
