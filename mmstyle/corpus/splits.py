@@ -84,7 +84,7 @@ def with_all_splits(
         splits[:] = None
     splits[given.rows] = "test"
 
-    made, found, names = dict[str, None](), dict[str, Groups](), {}
+    made, found, names = dict[str, None](), dict[str, Groups](), dict[str, str]()
     for name, rows in _by_corpus(clips).items():
         rows, wanted = _lacking(corpus, rows, splits)
         if not wanted:

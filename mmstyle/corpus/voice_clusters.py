@@ -43,7 +43,7 @@ def voice_clusters(clips: Sequence[Example], groups: np.ndarray, folds: int, emb
     """
     if len(clips) < _FEWEST * _CLIPS_A_CLUSTER or groups.max() + 1 < _FEWEST:
         raise NoClusters("it has too few recordings to tell voices apart")
-    order = np.lexsort(([clip.key for clip in clips], groups))
+    order = np.lexsort((np.array([clip.key for clip in clips]), groups))
     rows = order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < _CLIPS_A_GROUP]
     vectors, same_voice = embed([recording for row in rows if (recording := clips[row].recording)])
     audible = np.isfinite(vectors).all(1)

@@ -10,6 +10,8 @@ from mmstyle.reports.plots import Picture
 from mmstyle.reports.privacy import without_folders
 from mmstyle.studies.comparison import Table
 
+_PHONE = 32  # characters that fit on a phone beside a table's first column
+
 
 @attrs.frozen
 class Section:
@@ -25,6 +27,14 @@ class Section:
     @property
     def pictures(self) -> Sequence[Picture]:
         return [self.picture] if isinstance(self.picture, Picture) else self.picture
+
+    @property
+    def wide(self) -> bool:
+        """Whether the table's columns cannot stand side by side on a phone."""
+        if not self.table or len(self.table.header) <= 3:
+            return False
+        _, *columns = zip(self.table.header, *self.table.rows, strict=True)
+        return sum(max(map(len, [*name.replace("_", " ").split(), *cells])) for name, *cells in columns) > _PHONE
 
 
 def render(title: str, summary: Sequence[str], cautions: Sequence[str], sections: Sequence[Section]) -> str:

@@ -164,7 +164,9 @@ def by_speaker(scores: Mapping[str, float], overall: float, title: str) -> Figur
     axes.axvline(overall, color=ORANGE, linestyle=":")
     named = names if len(names) <= 30 else []
     axes.set_yticks(range(len(named)), _short(named, 18), fontsize=9)
-    axes.set(title=title, xlim=(-0.02 * max(scores.values(), default=1), None), ylim=(-0.7, len(names) - 0.3))
+    axes.set(title=title, ylim=(-0.7, len(names) - 0.3))
+    axes.update_datalim([(0, 0)])  # so that small gaps look small
+    axes.autoscale_view(scaley=False)
     axes.grid(axis="y", color="#eceef1")
     return figure
 

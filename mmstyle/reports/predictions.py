@@ -21,8 +21,8 @@ def job(spec: DataSpec, text_only: bool) -> str:
     """Say what the model was trained to do."""
     count = len(spec.label_names)
     target = {
-        "class": f"tell {count:,} classes apart",
-        "multilabel": f"say which of {count:,} labels apply",
+        "class": f"predict one of {count:,} classes",
+        "multilabel": f"predict any of {count:,} labels",
         "number": "predict a number",
         "numbers": f"predict {count:,} numbers",
     }[spec.label_kind]

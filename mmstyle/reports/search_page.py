@@ -16,7 +16,7 @@ from mmstyle.reports.page import Section, render
 from mmstyle.reports.plots import BLUE, GREY, ORANGE, _picture, _short
 from mmstyle.reports.wording import figure, listed, plural
 from mmstyle.studies.space import Choice, parse_axes
-from mmstyle.studies.statistics import over_units
+from mmstyle.studies.statistics import Difference, over_units
 from mmstyle.studies.trials import Trial, Trials
 from mmstyle.studies.units import sampled_units
 
@@ -84,7 +84,7 @@ def _rounded(value: object) -> str:
 
 
 def _lead(trials: Trials, best: Sequence[FinishedRun]) -> str:
-    """Say whether the best trial is really ahead of the next, if both were scored on the same clips."""
+    """Say how far the best trial is ahead of the next, if both were scored on the same clips."""
     if len(trials.ranked) < 2:
         return ""
     ours = [run.clips.splits["valid"] for run in best]
@@ -95,6 +95,7 @@ def _lead(trials: Trials, best: Sequence[FinishedRun]) -> str:
     size = np.mean([len(clips.id) for clips in ours])
     gains = [np.subtract(a.score, b.score) * size / len(a.id) for a, b in zip(ours, theirs, strict=True)]
     lead = over_units(np.concatenate(gains), [unit for clips in ours for unit in sampled_units(clips, clips.id)])
+    lead = Difference(lead.mean) if lead.different else lead  # the interval leaves out the seeds and the choosing
     return f"That is {wording.verdict(lead, trials.higher_is_better, 'the next trial')}. "
 
 
