@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import regex as re
 from loguru import logger
@@ -19,6 +20,7 @@ from mmstyle.recipe import TrainConfig
 from mmstyle.training.evaluation import each_clip
 
 MAX_CHARACTERS = 100_000  # in a line
+_AT_ONCE = 64  # sentences
 _NAMED = 200  # lines that a note's text names; its `clips` has them all
 _REASONS = {  # by the kind of note. A model may return any of these in place of a sentence's ids
     "in style": "has that style already",
@@ -65,6 +67,8 @@ def rewrite(
     def write(batch: Batch) -> list[list[int] | str]:
         return model.rewrite(batch.text, batch.label, **search)
 
+    if not train.micro_batch_size:  # a search takes a step at a time, which wastes less on many sentences at once
+        train = attrs.evolve(train, batch_size=max(train.batch_size, _AT_ONCE))
     answers = each_clip(model, write, clips, train, world)
     for (row, place, sentence, addresses), answer in zip(asked, answers, strict=True):
         written = "" if isinstance(answer, str) else text.decode(answer, sentence)

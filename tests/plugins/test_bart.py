@@ -12,7 +12,11 @@ from hypothesis import strategies as st
 import mmstyle
 from helpers import NO_JUDGES, write_lines
 from mmstyle.features import sentences
+from mmstyle.notes import collecting
+from mmstyle_plugins.models.bart.choosing import has_new_style
 from mmstyle_plugins.models.bart.filling import Choices, fill
+from mmstyle_plugins.models.bart.gaps import frames
+from mmstyle_plugins.models.bart.lexicon import Sentence, Word
 
 STYLES = {"cold": "bad", "mild": "fine", "warm": "good"}
 
@@ -56,6 +60,9 @@ def test_it_learns_three_styles_and_saves_only_what_it_trained(run):
     frozen = {name for name, parameter in run.model.named_parameters() if not parameter.requires_grad}
     assert "network.words" in frozen
     assert not frozen & set(saved)
+    # Stored runs hold just these beside the decoder's additions, and must go on opening.
+    stored = {"counts", "shortlist", "paired", "styles.weight", "evidence.keys", "evidence.weights"}
+    assert {name for name in saved if not name.startswith("network.decoder.")} == stored
 
 
 @torch.no_grad()
@@ -74,7 +81,7 @@ def test_the_style_reaches_the_decoder_through_the_norms_alone(run, tiny_bart):
 def test_what_carries_no_style_comes_out_as_it_was_typed(run):
     lines = ["The film (Zoë's, 1987) was bad!  THE PLOT WAS BAD.", "", "12:30"]
     first, *rest = run.transfer(lines, to="warm")
-    assert re.fullmatch(r"The film \(Zoë's, 1987\) (was |very )*good!  THE PLOT WAS (VERY )*GOOD\.", first)
+    assert re.fullmatch(r"The film \(Zoë's, 1987\) (was |very )*good( very)*!  THE PLOT WAS (VERY )*GOOD\.", first)
     assert rest == lines[1:]
     assert run.transfer(lines, to="warm", strength=0) == lines
 
@@ -106,11 +113,72 @@ def test_the_search_finds_the_likeliest_fillings_and_copies_the_rest(run):
         states, _ = model.network(torch.tensor([ids]), memory)
         return score(states[:, :-1], torch.tensor([ids]))[1].sum().item()
 
-    choices = Choices(pieces, torch.ones_like(pieces, dtype=torch.bool), torch.zeros(1, len(pieces)))
-    found = fill(model.network, score, memory, gapped, model.pieces.gap, choices, beam=20, longest=2)
+    every = torch.ones_like(pieces, dtype=torch.bool)
+    choices = Choices(pieces, every, ~every, torch.zeros(1, len(pieces)))
+    found = fill(model.network, score, memory, gapped, model.pieces.gap, choices, beam=20, longest=2, margin=1000)
     ones = [[piece] for piece in pieces.tolist()]
     every = [(before, *middle, after) for middle in [[], *ones, *(a + b for a in ones for b in ones)]]
     assert {tuple(f.ids): f.log_p for f in found} == pytest.approx({ids: log_p(ids) for ids in every}, abs=1e-3)
+
+
+@torch.no_grad()
+def test_a_prefix_tree_gives_each_sentence_its_own_likelihood(run):
+    model, texts = run.model, [(270, 280, 7), (270, 280), (270, 9, 7), (8,), (270, 280)]
+    blank = model.network.remember(model.stream([[model.pieces.gap]] * 5), model.styles.weight[[1] * 5])
+    wanted = model.log_likelihood(model.stream(texts), blank).sum(1).tolist()
+    assert model.fluency(texts, model.styles.weight[1]) == pytest.approx(wanted, abs=1e-3)
+
+
+def test_what_needs_no_rewrite_or_can_have_none_is_unchanged_with_a_note(run):
+    lines = ["The plot was good.", "The plot was 6.", "Die Handlung war schlecht.", "Maria was bad at www.bad.com."]
+    with collecting() as notes, pytest.warns(UserWarning, match="is unchanged"):
+        *rest, last = run.transfer(lines, to="warm")
+    assert rest == lines[:3]
+    assert re.fullmatch(r"Maria (was |very )*good at www\.bad\.com\.", last)
+    assert {note.kind: note.clips for note in notes} == {"in style": ("1",), "no style": ("2",), "unreadable": ("3",)}
+
+
+def test_a_sentence_with_no_sensible_candidate_is_unchanged_with_a_note(run, monkeypatch):
+    def only_bad_is_fluent(texts, style):
+        return [0.0 if "bad" in run.model.pieces.decode(ids) else -10.0 for ids in texts]
+
+    monkeypatch.setattr(run.model, "fluency", only_bad_is_fluent)
+    with pytest.warns(UserWarning, match="line 1: a sentence got no rewrite"):
+        assert run.transfer("The plot was bad.", to="warm") == ["The plot was bad."]
+
+
+def sentence(text):
+    """Read words whose logits for the style to leave follow a colon, as in "rude:-4"."""
+    words, clause = [], 0
+    for number, (word, _, logit) in enumerate(each.partition(":") for each in text.split()):
+        evidence, joins, small = float(logit or 0), word in ("and", "but"), word in ("not", "was", "very", "we")
+        clause += joins
+        words.append(Word((number,), evidence, evidence / 2, 5, clause, True, joins, word == "not", small, False, 0))
+    return Sentence(words, threshold=1.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "passes"),
+    [
+        ("she was rude:-6 and ignored:-3 us", True),
+        ("she was rude:-6 and made:1 sure:1 we had:1 enough", False),  # half of the old style, with no marker
+        ("she was rude:-6 and helpful:2", False),
+        ("she was not:-6 very helpful:2", True),
+        ("she was helpful:4 not:-6", False),
+        ("she was not:-3 very rude:-4", False),
+        ("she was:-1 there:-1", False),  # it has lost the old style, and gained none
+    ],
+)
+def test_a_rewrite_must_have_the_new_style_throughout(text, passes):
+    assert has_new_style(sentence(text)) is passes
+
+
+def test_a_sentence_of_both_styles_is_rewritten_and_gaps_leave_its_facts():
+    mixed = sentence("food was awful:-6 but staff was very kind:4")
+    assert mixed.reason_to_leave() is None
+    first, second, _ = frames(mixed, gap=99, negate=True)
+    assert [frame.ids for frame in first] == [(0, 1, 2, 3, 4, 5, 99), (0, 1, 2, 3, 4, 5, 99, 7)]
+    assert [frame.ids for frame in second] == [(0, 1, 2, 3, 4, 5, 6, 99)]
 
 
 def test_known_rewrites_teach_what_no_gap_could(tiny_bart):

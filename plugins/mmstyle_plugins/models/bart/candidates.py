@@ -1,61 +1,52 @@
-"""The candidates for a rewrite: each sentence with each plan's gaps filled in the target style."""
+"""The candidates for a rewrite: a sentence with its gaps filled in the target style, or written anew."""
 
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from mmstyle.contracts import Stream
-from mmstyle_plugins.models.bart.denoiser import Denoiser
-from mmstyle_plugins.models.bart.filling import Choices, fill
-from mmstyle_plugins.models.bart.gaps import Words, plans
-from mmstyle_plugins.models.vae.markers import with_gaps
+from mmstyle_plugins.models.bart.filling import Choices, Filling, fill
+from mmstyle_plugins.models.bart.gaps import Frame
+from mmstyle_plugins.models.bart.lexicon import RELATED, Lexicon
 
 _LONGEST = 4  # pieces in a gap
-_RETURN = 3.0  # added to log p of a hidden piece that is no marker, since a wide gap hides content too
 
 
-class Candidate(NamedTuple):
-    sentence: int  # its source's row in the batch
-    ids: tuple[int, ...]
-    log_p: float  # by which the search found it
+def in_gaps(lexicon: Lexicon, frames: Sequence[Frame], style: Tensor, direction: Tensor, beam: int) -> list[Filling]:
+    """Fill each frame's gaps in `beam` ways. `style` is [N, style_dim], and `direction` as for `Lexicon.read`."""
+    model = lexicon.model
+    pieces = model.shortlist
+    vectors, against = lexicon.directions(pieces), direction @ lexicon.of_pieces[pieces].T  # [K, dim], [N, K]
+    function, gapped = model.function[pieces], model.stream([frame.ids for frame in frames])
+    # The decoder cannot see what a gap hid. So the search is drawn to those words, and to their relatives.
+    related, bonus = torch.zeros_like(against, dtype=torch.bool), torch.zeros_like(against)
+    for row, frame in enumerate(frames):
+        if hidden := [piece for word in frame.hidden for piece in word.pieces]:
+            likeness = vectors @ lexicon.directions(hidden).T  # [K, hidden]
+            related[row] = likeness.amax(1) >= RELATED
+            drawn = (likeness * lexicon.surprisal[hidden]).amax(1).clamp(min=0) / 2
+            bonus[row] = drawn * ~function
+    # A word that is new states a new fact, unless it leans to the target style or is related to a hidden one.
+    fitting = function | related | (against < -lexicon.threshold / 2) | ~model.opens[pieces]
+    unfit = (model.stops | model.literal | (model.counts == 0))[pieces] | (pieces == model.network.end)
+    shown = ((gapped.values[..., None] == pieces) & gapped.mask[..., None]).any(1) & ~function
+    barred = ~fitting | unfit | shown | (against > lexicon.threshold)
+    choices = Choices(
+        pieces, model.opens[pieces], ~function & model.opens[pieces], bonus.masked_fill(barred, -torch.inf)
+    )
+    score, memory = model.output_layer(pieces), model.network.remember(gapped, style)
+    return fill(model.network, score, memory, gapped, model.pieces.gap, choices, beam, _LONGEST)
 
 
-def in_gaps(model: Denoiser, text: Stream, words: Words, style: Tensor, threshold: float, beam: int) -> list[Candidate]:
-    """Fill the gaps of each distinct plan in `beam` ways. `style` is [B, style_dim]."""
-    hidden = torch.stack([words.by_piece(plan) & text.mask for plan in plans(words, threshold)], dim=1)  # [B, P, T]
-    repeats = (hidden[:, :, None] == hidden[:, None]).all(-1).tril(-1).any(-1)
-    sentence, plan = (hidden.any(-1) & ~repeats).nonzero().unbind(1)
-    if not len(sentence):
-        return []
-    hidden, source = hidden[sentence, plan], Stream(text.values[sentence], text.mask[sentence])  # [N, T]
-    marker = words.by_piece(words.against)[sentence] > threshold
-    # A gap gets no name, number or full stop, and no piece that training never saw, unless it hid that piece.
-    unfit = (model.stops | model.literal | (model.counts == 0))[model.shortlist]
-    barred = (unfit | (model.shortlist == model.network.end)) & ~_among(model.shortlist, source.values, hidden)
-    bonus = torch.where(_among(model.shortlist, source.values, hidden & ~marker), _RETURN, 0.0)
-    choices = Choices(model.shortlist, model.opens[model.shortlist], bonus.masked_fill(barred, -torch.inf))
-
-    gapped = with_gaps(source, hidden, model.pieces.gap, spans=True)
-    memory = model.network.remember(gapped, style[sentence])
-    found = fill(model.network, model.log_probabilities, memory, gapped, model.pieces.gap, choices, beam, _LONGEST)
-    sentences = sentence.tolist()
-    return [Candidate(sentences[row], tuple(ids), log_p) for row, ids, log_p in found]
-
-
-def whole(model: Denoiser, text: Stream, style: Tensor, beam: int) -> list[Candidate]:
-    """Write each sentence anew, as known rewrites have taught the model to. Names and numbers must all survive."""
+def whole(lexicon: Lexicon, text: Stream, style: Tensor, beam: int) -> list[Filling]:
+    """Write each sentence anew, as known rewrites have taught the model to. It may copy a name, but makes none up."""
+    model = lexicon.model
     pieces = torch.cat([model.shortlist, text.values[text.mask]]).unique()
-    barred = (model.literal | (model.counts == 0))[pieces] & ~_among(pieces, *text)
-    choices = Choices(pieces, torch.ones_like(pieces, dtype=torch.bool), torch.where(barred, -torch.inf, 0.0))
-    one_gap = Stream(torch.full_like(text.values[:, :1], model.pieces.gap), torch.ones_like(text.mask[:, :1]))
-    score, memory = partial(model.log_probabilities, pieces=pieces), model.network.remember(text, style)
-    found = fill(model.network, score, memory, one_gap, model.pieces.gap, choices, beam, 2 * text.mask.shape[1] + 8)
-    literal = [set(ids[mask & model.literal[ids]].tolist()) for ids, mask in zip(*text, strict=True)]
-    return [Candidate(row, tuple(ids), log_p) for row, ids, log_p in found if literal[row] <= set(ids)]
-
-
-def _among(pieces: Tensor, ids: Tensor, chosen: Tensor) -> Tensor:
-    """Say whether each of K pieces is among each row's chosen ids: [N, K]."""
-    return ((ids[..., None] == pieces) & chosen[..., None]).any(1)
+    in_source = ((text.values[..., None] == pieces) & text.mask[..., None]).any(1)  # [N, K]
+    barred = (model.literal | (model.counts == 0))[pieces] & ~in_source
+    every = torch.ones_like(pieces, dtype=torch.bool)
+    choices = Choices(pieces, every, ~every, torch.where(barred, -torch.inf, 0.0))
+    one_gap, memory = model.stream([[model.pieces.gap]] * len(style)), model.network.remember(text, style)
+    longest = 2 * text.mask.shape[1] + 8
+    return fill(model.network, model.output_layer(pieces), memory, one_gap, model.pieces.gap, choices, beam, longest)

@@ -11,7 +11,8 @@ from torch import Tensor
 from mmstyle.contracts import Stream
 from mmstyle_plugins.models.bart.network import Memory, Network
 
-Score = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # as `Denoiser.log_probabilities`
+# From states [..., dim] and a wanted piece [...], to log p of each of the K choices [..., K] and of that piece [...].
+Score = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Choices(NamedTuple):
@@ -19,6 +20,7 @@ class Choices(NamedTuple):
 
     pieces: Tensor  # [K]: the shortlist
     opens: Tensor  # [K]: the piece can begin a word
+    once: Tensor  # [K]: the piece may not be written a second time
     bonus: Tensor  # [N, K]: added to its log-probability in each of N sentences; −inf bars it
 
 
@@ -29,9 +31,20 @@ class Filling(NamedTuple):
 
 
 def fill(
-    network: Network, score: Score, memory: Memory, gapped: Stream, gap: int, choices: Choices, beam: int, longest: int
+    network: Network,
+    score: Score,
+    memory: Memory,
+    gapped: Stream,
+    gap: int,
+    choices: Choices,
+    beam: int,
+    longest: int,
+    margin: float = 6.0,
 ) -> list[Filling]:
-    """Find up to `beam` ways to fill the gaps of each of N sentences, with up to `longest` pieces a gap."""
+    """Find up to `beam` ways to fill the gaps of each of N sentences, with up to `longest` pieces a gap.
+
+    A hypothesis is pruned once it is `margin` nats behind its sentence's best.
+    """
     frame, real = network.ended(gapped)  # [N, S]
     sentences, device = len(frame), frame.device
     last_gap = ((frame == gap) * real * torch.arange(frame.shape[1], device=device)).amax(1)
@@ -48,15 +61,17 @@ def fill(
         listed, of_copied = score(states[:, -1], copied)
         barred = (~in_gap | (filled >= longest))[:, None] | ((filled == 0)[:, None] & ~choices.opens)
         barred = barred | (choices.pieces == copied[:, None])
-        free, index = (listed + choices.bonus[row]).masked_fill(barred, -torch.inf).topk(min(beam, listed.shape[1]))
-        options = torch.cat([copied[:, None], choices.pieces[index]], dim=1)  # [R, 1 + beam]
+        free, index = (listed + choices.bonus[row]).masked_fill(barred, -torch.inf).topk(min(beam + 2, len(barred.T)))
+        repeats = choices.once[index] & (choices.pieces[index][..., None] == written[:, None]).any(-1)
+        free = free.masked_fill(repeats, -torch.inf)
+        options = torch.cat([copied[:, None], choices.pieces[index]], dim=1)  # [R, 1 + beam + 2]
 
         table = log_p.new_full((sentences, beam, options.shape[1]), -torch.inf)
         table[row, slot] = log_p[:, None] + torch.cat([of_copied[:, None], free], dim=1)
         hypothesis = torch.zeros_like(table[..., 0], dtype=torch.long)
         hypothesis[row, slot] = torch.arange(len(row), device=device)
         best, chosen = rearrange(table, "n k o -> n (k o)").topk(beam)
-        kept = best.isfinite() & (torch.arange(beam, device=device) < wanted[:, None])
+        kept = (best > best[:, :1] - margin) & (torch.arange(beam, device=device) < wanted[:, None])
         row, slot = kept.nonzero().unbind(1)
         parent, option = hypothesis[row, chosen[kept] // options.shape[1]], chosen[kept] % options.shape[1]
         log_p, written = best[kept], torch.cat([written[parent], options[parent, option, None]], dim=1)
@@ -71,4 +86,4 @@ def fill(
             x[~done] for x in (row, slot, place, filled, log_p, written, parent)
         )
         memory = memory.select(parent)
-    return found
+    return [each for each in found if each.ids]

@@ -1,52 +1,50 @@
-"""Choosing the words to hide. Training and rewriting use the same few plans, from the narrowest to the widest.
+"""Choosing the words to hide in a sentence that is to be rewritten. The narrow plans are tried first."""
 
-Hiding a style's own words follows Li et al. (2018), Delete, Retrieve, Generate: A Simple Approach to Sentiment and
-Style Transfer. https://arxiv.org/abs/1804.06437
-"""
-
+from collections.abc import Collection
+from itertools import takewhile
 from typing import NamedTuple
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+from mmstyle_plugins.models.bart.lexicon import Sentence, Word
+
+ROUNDS = 3
 
 
-class Words(NamedTuple):
-    """A batch by its words and marks. There are as many slots W as pieces T, and the last stay empty."""
+class Frame(NamedTuple):
+    """A sentence with gaps."""
 
-    of_piece: Tensor  # [B, T]: the word that each piece belongs to
-    against: Tensor  # [B, W]: the logits by which the word speaks for the style to leave
-    lettered: Tensor  # [B, W]: it is no mark
-    literal: Tensor  # [B, W]: it is a name, a number, or new to the model
-
-    def by_piece(self, chosen: Tensor) -> Tensor:  # [B, W] -> [B, T]
-        return chosen.gather(1, self.of_piece)
+    ids: tuple[int, ...]
+    hidden: tuple[Word, ...]
 
 
-def plans(words: Words, threshold: float) -> Tensor:
-    """Return the words that each plan hides: [plans, B, W]."""
-    # A name or a number stays, unless it is a marker in its own right.
-    free = words.lettered & (~words.literal | (words.against > 2 * threshold))
-    against = words.against.masked_fill(~free, -torch.inf)
-    most = against.amax(1, keepdim=True)
-    top = free & (against == most)
-    markers = top | (against >= (most / 2).clamp(0.1, threshold))
-    hints = top | (against >= (most / 5).clamp(0.1, threshold / 2.5))
+def frames(sentence: Sentence, gap: int, negate: bool) -> list[list[Frame]]:
+    """Return the frames to fill in each round. `negate` says whether "not" belongs to the target style."""
+    words, markers = sentence.words, sentence.markers()
+    free = {place for place, word in enumerate(words) if word.free}
+    small = {place for place in free if words[place].function}
 
-    def left(hidden: Tensor) -> Tensor:  # takes in "a", "very" and "did"
-        return hidden | (free & F.pad(hidden[:, 1:], (0, 1)))
+    def widened(hidden: set[int], step: int, over: set[int]) -> set[int]:
+        return hidden | ({place + step for place in hidden} & over)
 
-    def right(hidden: Tensor) -> Tensor:  # takes in what a negation governs
-        return hidden | (free & F.pad(hidden[:, :-1], (1, 0)))
+    def frame(hidden: set[int], before: Collection[int] = ()) -> Frame:
+        ids: list[int] = []
+        for place, word in enumerate(words):
+            if (place in hidden or place in before) and ids[-1:] != [gap]:
+                ids.append(gap)
+            if place not in hidden:
+                ids += word.pieces
+        return Frame(tuple(ids), tuple(words[place] for place in sorted(hidden)))
 
-    return torch.stack(
-        [
-            markers,
-            left(markers),
-            right(markers),
-            hints,
-            left(right(markers)),
-            left(left(hints)),
-            left(right(right(right(markers)))),
-        ]
-    )
+    left = widened(markers, -1, small)  # takes in "a", "very" and "did"
+    left |= widened({place for place in markers if words[place].negates}, 1, small)  # and the "even" of "not even"
+    both = widened(left, 1, free)  # and what a negation governs
+    wide = widened(widened(both, -1, free), 1, small)
+    # To make room for a negation, each clause's strongest marker stays, and gets a gap before it.
+    kept = sentence.strongest()
+    before = set(kept)
+    for clause in sentence.clauses[1:]:  # in "and made sure" the gap must come before the verb
+        if opening := kept.intersection(takewhile(lambda place: place not in small, clause)):
+            before = before - opening | {clause[0]}
+    negated = [frame((left - kept) & small, before)] if negate else []
+    rounds = [[frame(left), *negated], [frame(markers), frame(both)], [frame(wide)]]
+    first = {each: number for number in reversed(range(ROUNDS)) for each in rounds[number] if gap in each.ids}
+    return [[each for each in first if first[each] == number] for number in range(ROUNDS)]

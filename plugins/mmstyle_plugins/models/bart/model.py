@@ -13,16 +13,14 @@ from mmstyle.contracts import Losses, ModelContext, Stream, Tokenizer, TrainingB
 from mmstyle.hub import folder_or_name
 from mmstyle.nn import grouped_parameters
 from mmstyle.recipe import option
-from mmstyle_plugins.models.bart.candidates import in_gaps, whole
-from mmstyle_plugins.models.bart.choosing import Choice
 from mmstyle_plugins.models.bart.denoiser import Denoiser
-from mmstyle_plugins.models.bart.gaps import plans
+from mmstyle_plugins.models.bart.lexicon import Lexicon
 from mmstyle_plugins.models.bart.network import Network
+from mmstyle_plugins.models.bart.noise import with_noise
 from mmstyle_plugins.models.bart.pieces import Pieces
-from mmstyle_plugins.models.vae.markers import with_gaps
+from mmstyle_plugins.models.bart.search import search
 
-_OVERSHOOT = 1.25  # gaps are filled a little past the target style, since the words around them pull to the old one
-_AT_ONCE = 256  # pieces of source. Each becomes some 30 hypotheses, so this bounds the memory
+_AT_ONCE = 768  # pieces of source. Each becomes some 10 hypotheses, so this bounds the memory
 
 
 class Bart(Denoiser):
@@ -34,8 +32,8 @@ class Bart(Denoiser):
         style_dim: int = option(16, 1, 8192)  # the width of each style's learned vector
         adapter_dim: int = option(64, 0, 8192)  # the width of each adapter's bottleneck; 0: no adapters
         pieces: int = option(6000, 2, 10**6)  # new words are spelt from this many of the commonest training pieces
-        ngrams: int = option(100_000, 1, 10**7)  # how many of the commonest n-grams tell which words carry a style
-        threshold: float = option(1.5, 0.25, 100)  # a word that adds this much to a style's logit is always hidden
+        ngrams: int = option(200_000, 1, 10**7)  # how many of the commonest n-grams tell which words carry a style
+        threshold: float = option(1.5, 0.25, 100)  # a word that adds this much to a style's logit is a marker of it
         blank: float = option(0.4, 0, 1)  # the share of training sentences hidden whole, which teaches fluency
         beam: int = option(4, 1, 100)  # the fillings that are tried for each set of gaps
 
@@ -55,20 +53,19 @@ class Bart(Denoiser):
         network = Network(config.name, context.norm, config.style_dim, config.adapter_dim)
         super().__init__(pieces, network, nn.Embedding(context.outputs, config.style_dim), config.ngrams, config.pieces)
         self.config = config
+        self.lexicon: Lexicon | None = None  # derived when it is first needed, and again after the weights change
+        self.register_load_state_dict_post_hook(lambda model, _: setattr(model, "lexicon", None))
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         return grouped_parameters(self, {"backbone": [self.network]})
 
     def losses(self, batch: TrainingBatch) -> Losses:
         """Restore each sentence from a copy with gaps. Where it has a known rewrite, learn to write that too."""
+        self.lexicon = None
         text, own, styles = batch.text, batch.label, self.styles.num_embeddings
-        words = self.words(text, own, (own + torch.randint_like(own, 1, styles)) % styles)
-        choices = plans(words, self.config.threshold)
-        hidden = choices[torch.randint_like(own, len(choices)), torch.arange(len(own), device=own.device)]
-        # Gaps elsewhere teach it to write neutral words where a sentence calls for those.
-        hidden = hidden | (words.lettered & (torch.rand_like(words.against) < 0.05))
-        hidden = hidden | (torch.rand_like(words.against[:, :1]) < self.config.blank)
-        gapped = with_gaps(text, words.by_piece(hidden), self.pieces.gap, spans=True)
+        other = (own + torch.randint_like(own, 1, styles)) % styles
+        evidence = (self.evidence(text) * (F.one_hot(own, styles) - F.one_hot(other, styles))[:, None]).sum(-1)
+        gapped = with_noise(self, text, evidence, self.config.threshold, self.config.blank)
         losses = {"restoration": -self.log_likelihood(text, self.network.remember(gapped, self.styles(own))).sum(1)}
         if batch.target is not None:
             paired = batch.target.mask.any(1)
@@ -77,37 +74,21 @@ class Bart(Denoiser):
             losses["pairs"] = -self.log_likelihood(batch.target, source).sum(1) * paired
         return losses
 
-    def rewrite(self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None) -> list[list[int]]:
-        """Rewrite sentence b in the style `to[b]`."""
+    def rewrite(
+        self, text: Stream, to: Tensor, strength: float = 1.0, beam: int | None = None
+    ) -> list[list[int] | str]:
+        """Rewrite sentence b in the style `to[b]`, or give the reason to leave it."""
+        if self.lexicon is None or self.lexicon.centre.device != to.device:
+            self.lexicon = Lexicon(self, self.config.threshold)
         sources, stop = [ids[mask].tolist() for ids, mask in zip(*text, strict=True)], self.pieces.full_stop
-        if not strength:
-            return sources
         # Where most training sentences have a full stop, the model takes one without a last mark for cut off.
         usual = bool(2 * self.counts[stop] > self.counts[self.network.end])
-        lent = [[stop] * (usual and self.pieces.decode(ids)[-1:].isalnum()) for ids in sources]
-        size, rewrites = max(1, _AT_ONCE // text.mask.shape[1]), []
-        for start in range(0, len(sources), size):
-            part = self.stream([ids + end for ids, end in zip(sources, lent, strict=True)][start : start + size])
-            rewrites += self._rewrite(part, to[start : start + size], strength, beam or self.config.beam)
-        return [ids[:-1] if ids[-1:] == end else ids for ids, end in zip(rewrites, lent, strict=True)]
-
-    def _rewrite(self, text: Stream, goal: Tensor, strength: float, beam: int) -> list[list[int]]:
-        # Nobody says what style a sentence has. It is taken to be the likeliest, the target aside.
-        logits = self.evidence(text).sum(1)
-        own = logits.masked_fill(F.one_hot(goal, logits.shape[1]).bool(), -torch.inf).argmax(1)
-
-        def towards(share: float) -> Tensor:
-            return self.styles(own).lerp(self.styles(goal), share * strength)
-
-        connotations = self.connotations()
-        words = self.words(text, own, goal, connotations)
-        found = in_gaps(self, text, words, towards(_OVERSHOOT), self.config.threshold, beam)
-        if self.paired:
-            found += whole(self, text, towards(1), beam)
-        blank, rewrites = self.network.remember(self.stream([[self.pieces.gap]]), self.styles(goal[:1])), []
-        for row, (ids, mask) in enumerate(zip(*text, strict=True)):
-            choice = Choice(
-                self, tuple(ids[mask].tolist()), own[row, None], goal[row, None], strength, connotations, blank
-            )
-            rewrites.append(choice.best([candidate for candidate in found if candidate.sentence == row]))
-        return rewrites
+        lent = [usual and self.pieces.decode(ids)[-1:].isalnum() for ids in sources]
+        sources = [ids + [stop] * end for ids, end in zip(sources, lent, strict=True)]
+        size, answers = max(1, _AT_ONCE // text.mask.shape[1]), []
+        for part in (slice(start, start + size) for start in range(0, len(sources), size)):
+            answers += search(self.lexicon, sources[part], to[part], strength, beam or self.config.beam)
+        return [
+            answer if isinstance(answer, str) else list(answer[:-1] if end and answer[-1] == stop else answer)
+            for answer, end in zip(answers, lent, strict=True)
+        ]

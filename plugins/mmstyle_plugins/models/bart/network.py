@@ -65,16 +65,35 @@ class Network(nn.Module):
         """Encode <s> source </s>, and project it to each decoder layer's keys and values."""
         ids, mask = self.ended(source)
         ids, mask = F.pad(ids, (1, 0), value=self.opening[1]), F.pad(mask, (1, 0), value=True)
-        x, bias = self.encoder_embedding(F.embedding(ids, self.words) * self.scale), attention_bias(mask)
+        rows = None
+        if ids.is_cpu:  # sentences that are hidden whole are all the same, and gaps leave the others shorter
+            ids, rows = ids.masked_fill(~mask, -1)[:, : int(mask.sum(1).max())].unique(dim=0, return_inverse=True)
+            ids, mask = ids.clamp(min=0), ids >= 0
+        steps = torch.arange(ids.shape[1], device=ids.device)
+        x, bias = self.encoder_embedding(F.embedding(ids, self.words) * self.scale, steps), attention_bias(mask)
         for block in self.encoder:
             x = block(x, bias)
         blocks = cast(Iterable[_DecoderBlock], self.decoder)
-        return Memory(style, bias, [block.cross_attention.keys_values(x) for block in blocks])
+        layers = [block.cross_attention.keys_values(x) for block in blocks]
+        if rows is not None:
+            bias, layers = bias[rows], [(keys[rows], values[rows]) for keys, values in layers]
+        return Memory(style, bias, layers)
 
     def ended(self, text: Stream) -> Stream:
         """Put </s> after each sentence: [B, T + 1]."""
         ids = F.pad(text.values.masked_fill(~text.mask, self.end), (0, 1), value=self.end)
         return Stream(ids, F.pad(text.mask, (1, 0), value=True))
+
+    def over_tree(self, ids: Tensor, ancestors: Tensor, memory: Memory) -> Tensor:
+        """Return the state at each of the N nodes of a prefix tree: [N, dim]. The memory has one row.
+
+        `ids` [N] start with BART's two opening pieces. `ancestors[i, j]` is true if node j is i or comes before it.
+        """
+        x = self.decoder_embedding(F.embedding(ids, self.words) * self.scale, ancestors.sum(-1) - 1)[None]
+        bias = torch.zeros_like(ancestors, dtype=x.dtype).masked_fill(~ancestors, -torch.inf)
+        for layer, block in enumerate(self.decoder):
+            x, _ = block(x, memory, layer, bias)
+        return x[0]
 
     def forward(self, ids: Tensor, memory: Memory) -> tuple[Tensor, Memory]:
         """Return the states that predict each next piece, and the memory with these steps in its past.
@@ -84,7 +103,8 @@ class Network(nn.Module):
         done = memory.past[0][0].shape[2] if memory.past else 0
         if not done:
             ids = F.pad(F.pad(ids, (1, 0), value=self.opening[1]), (1, 0), value=self.opening[0])
-        x, past = self.decoder_embedding(F.embedding(ids, self.words) * self.scale, done), []
+        steps = torch.arange(ids.shape[1], device=ids.device) + done
+        x, past = self.decoder_embedding(F.embedding(ids, self.words) * self.scale, steps), []
         for layer, block in enumerate(self.decoder):
             x, seen = block(x, memory, layer)
             past.append(seen)
@@ -97,9 +117,8 @@ class _Embedding(nn.Module):
         self.positions, self.offset = stack.embed_positions.weight, stack.embed_positions.offset
         self.norm = stack.layernorm_embedding
 
-    def forward(self, words: Tensor, start: int = 0) -> Tensor:
-        steps = torch.arange(words.shape[1], device=words.device) + start + self.offset
-        return self.norm(words + F.embedding(steps.clamp(max=len(self.positions) - 1), self.positions))
+    def forward(self, words: Tensor, steps: Tensor) -> Tensor:
+        return self.norm(words + F.embedding((steps + self.offset).clamp(max=len(self.positions) - 1), self.positions))
 
 
 class _Attention(nn.Module):
@@ -148,12 +167,13 @@ class _DecoderBlock(nn.Module):
             _Adapter(site.dim, adapter_dim) if adapter_dim else nn.Identity() for _ in range(2)
         )
 
-    def forward(self, x: Tensor, memory: Memory, layer: int) -> tuple[Tensor, KeysValues]:
+    def forward(self, x: Tensor, memory: Memory, layer: int, bias: Tensor | None = None) -> tuple[Tensor, KeysValues]:
         keys, values = self.attention.keys_values(x)
         if memory.past:
             keys, values = (torch.cat(both, dim=2) for both in zip(memory.past[layer], (keys, values), strict=True))
         real = x.new_ones(x.shape[:2], dtype=torch.bool)  # padding comes last, and these sites are causal
-        x = self.attention_norm(x + self.attention(x, (keys, values), causal=not memory.past), memory.style, real)
+        attended = self.attention(x, (keys, values), bias, causal=bias is None and not memory.past)
+        x = self.attention_norm(x + attended, memory.style, real)
         attended = self.cross_attention(x, memory.source[layer], memory.bias)
         x = self.cross_attention_norm(x + self.cross_attention_adapter(attended), memory.style, real)
         x = self.feed_forward_norm(x + self.feed_forward_adapter(self.feed_forward(x)), memory.style, real)

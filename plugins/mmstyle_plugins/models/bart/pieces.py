@@ -15,11 +15,21 @@ from mmstyle.contracts import Tokenizer
 
 KEY = "model.bart.name"
 
+_FUNCTION_WORDS = """
+    a an the this that some any all no every each it there I we they you me us my our
+    am is are was were be been being do does did has have had will would can could should may might must get got
+    isn aren wasn weren don doesn didn hasn haven hadn won wouldn couldn shouldn cannot
+    not never ever always often very so too really quite pretty just only even still also again more much most
+    of to in on at for with as and but or
+"""
 _KINDS = {
     "opens": r" |[.,!?;:)%…]",  # a new word or mark begins with this piece
     "letters": r" ?\p{L}",
     "literal": r"(?! I$).*[\p{Lu}\p{N}]",  # part of a name or a number: plain text has no other capitals
     "stops": r".*[.!?;:…()\"\n]",  # a gap in a sentence is filled with none of these
+    "joins": r"[,;:.!?…]| (?:[-–—(]+|and|but|because|though|although|while)$",  # a clause ends before this piece
+    "negates": r"(?:'t| not| no| never| nothing| none| nobody| without| hardly| cannot)$",
+    "function": rf"(?: (?:{'|'.join(_FUNCTION_WORDS.split())})|'(?:t|s|m|d|re|ve|ll))$",  # it states no fact
 }
 
 
@@ -27,13 +37,12 @@ class Pieces(Tokenizer):
     plain = True  # mmstyle hands it plain prose, and gives a rewrite its source's case and spacing
 
     def __init__(self, name: str) -> None:
-        with hub.loading(name, KEY) as transformers:
-            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-            if config.model_type != "bart":
-                raise UserError(f'{KEY}: "{name}" is a {config.model_type}, and this model needs a BART')
-            self.tokenizer = hub.load_tokenizer(name, KEY)
-            if self.tokenizer.mask_token_id is None or self.tokenizer.mask_token_id >= config.vocab_size:
-                raise UserError(f'{KEY}: "{name}" has no <mask> piece to stand for a gap; try facebook/bart-base')
+        config = hub.load_config(name, KEY)
+        if config.model_type != "bart":
+            raise UserError(f'{KEY}: "{name}" is a {config.model_type}, and this model needs a BART')
+        self.tokenizer = hub.load_tokenizer(name, KEY)
+        if self.tokenizer.mask_token_id is None or self.tokenizer.mask_token_id >= config.vocab_size:
+            raise UserError(f'{KEY}: "{name}" has no <mask> piece to stand for a gap; try facebook/bart-base')
         self.size, self.gap = config.vocab_size, self.tokenizer.mask_token_id
         self.full_stop = self.tokenizer.convert_tokens_to_ids(".")
         self.special = set(self.tokenizer.all_special_ids)
@@ -56,6 +65,14 @@ class Pieces(Tokenizer):
         """Say of each piece whether it is of each kind: [V] by the kind's name."""
         patterns = {name: re.compile(pattern) for name, pattern in _KINDS.items()}
         return {name: torch.tensor([bool(p.match(text)) for text in self._texts]) for name, p in patterns.items()}
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The words, in lower case, that have a piece of their own only with a capital, as "Maria" has."""
+        texts = set(self._texts)
+        return frozenset(
+            text.lower().strip() for text in texts if text.istitle() and text[0] == " " and text.lower() not in texts
+        )
 
     @cached_property
     def _texts(self) -> list[str]:
