@@ -156,6 +156,7 @@ def test_opensmiles_tables_give_the_same_frames(content):
         ("1,2\n3,4\n", "no header"),
         ("a,b\n1,2\n3,4\n", "no column of times"),
         ("frame,time,a\n1,0,1\n1,0,2\n", "several faces"),
+        ("time,a\n0,1\n,2\n", "line 3 has no time"),
         ("time,a\n1,1\n1,2\n", "several faces"),
         ("frame,time,a\n1,0,1\n2,0,2\n", "times are all 0; set extractor.table.rate"),
         ("time,a\n0,1\n1,x\n", 'line 3: "x"'),
@@ -208,7 +209,7 @@ def test_a_table_of_functionals_and_one_of_a_folder_of_images_are_read():
     frames, _ = table("file,start,end,F0,loud\na.wav,0 days,0 days 00:00:03.2,120,.5\n")
     assert frames.tolist() == [[120, 0.5]]
     assert table("start,a\n1 days 01:00:01.5,7\n")[1][0, 0] == 90_001.5
-    frames, intervals = table("frame, timestamp, AU01_r\n1, 0.000, 1.5\n2, 0.000, 2.5\n", rate=25)
+    frames, intervals = table("frame,Face ID,timestamp,AU01_r\n1,0,0.000,1.5\n2,0,0.000,2.5\n", rate=25)
     assert frames.tolist() == [[1.5], [2.5]]
     assert intervals == pytest.approx(np.array([[0, 0.04], [0.04, 0.08]]))
 

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from mmstyle.contracts import Extractor, MediaContext
-from mmstyle.data import BadMedia, Media
+from mmstyle.data import BadMedia, Media, column_key
 from mmstyle.recipe import option
 
 MAX_BYTES = 1 << 30
@@ -52,7 +52,7 @@ class Table(Extractor):
 
     def _features(self, header: list[str]) -> list[str]:
         """Name the wanted columns, sorted, so that their order in a file does not matter."""
-        names = sorted(name for name in header if name.lower() not in _BOOKKEEPING and self.wanted.fullmatch(name))
+        names = sorted(name for name in header if column_key(name) not in _BOOKKEEPING and self.wanted.fullmatch(name))
         if not names:
             raise BadMedia(f'has no column of features that fits "{self.config.columns}"')
         if twice := [name for name, count in Counter(names).items() if count > 1]:
@@ -61,7 +61,7 @@ class Table(Extractor):
 
     def extract(self, media: Media) -> tuple[np.ndarray, np.ndarray]:
         header, rows = _read(media.path)
-        places = {name.lower(): place for place, name in enumerate(header)}
+        places = {column_key(name): place for place, name in enumerate(header)}
 
         def column(place: int) -> np.ndarray:
             return np.array([_number(row[place], line, header[place]) for line, row in rows.items()])
@@ -77,8 +77,9 @@ class Table(Extractor):
                 lack = "its times are all 0" if time else f"has no column of times ({', '.join(_TIMES)})"
                 raise BadMedia(f"{lack}; set extractor.table.rate, the frames a second")
             starts = np.arange(len(rows)) / self.config.rate
-        steps = np.diff(starts)
-        if not (np.isfinite(starts).all() and (steps > 0).all()):
+        if not (timed := np.isfinite(starts)).all():
+            raise BadMedia(f"line {list(rows)[timed.argmin()]} has no time")
+        if not ((steps := np.diff(starts)) > 0).all():
             raise BadMedia("its times do not rise from row to row. If it follows several faces, keep one")
         # A frame lasts until the next, but not across a gap. A single row sums up the whole recording.
         usual = np.median(steps) if len(steps) else 1e6
@@ -108,7 +109,8 @@ def _read(path: Path, header_only: bool = False) -> tuple[list[str], dict[int, l
         raise BadMedia("has no header: its first line must name the columns")
     for line, row in rows.items():
         if len(row) != len(header):
-            raise BadMedia(f"line {line} has {len(row)} cells, but the header has {len(header)}. It may be cut short")
+            cause = "It may be cut short" if len(row) < len(header) else "Its first line must name the columns"
+            raise BadMedia(f"line {line} has {len(row)} cells, but the header has {len(header)}. {cause}")
     return header, rows
 
 
@@ -119,4 +121,7 @@ def _number(cell: str, line: int, column: str) -> float:
             return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
         return float(cell.replace(",", ".").strip() or "nan")
     except ValueError:
-        raise BadMedia(f'line {line}: "{cell:.40}" in the column "{column:.40}" is not a number') from None
+        raise BadMedia(
+            f'line {line}: "{cell:.40}" in the column "{column:.40}" is not a number. '
+            "The header must be the first line alone, and extractor.table.columns picks the columns to read"
+        ) from None
