@@ -10,6 +10,7 @@ from mmstyle.features.fitted import Features
 from mmstyle.notes import Note, warn
 
 _OF_ALL, _OF_A_COLUMN = 0.05, 0.5  # the shares of far values that draw a warning
+_ENOUGH = 10  # values of one column. Among thousands of columns, a single clip is often far out in one
 
 
 def warn_of_far_values(features: Features, corpus: Corpus, rows: Sequence[int]) -> None:
@@ -18,7 +19,7 @@ def warn_of_far_values(features: Features, corpus: Corpus, rows: Sequence[int]) 
     for name, scaler in features.scalers.items():
         far, finite = scaler.far_outside([example.modalities[name] for example in examples])
         share, by_column = far.sum() / max(1, finite.sum()), far / np.maximum(finite, 1)
-        if share > _OF_ALL or by_column.max() > _OF_A_COLUMN:
+        if share > _OF_ALL or (by_column[finite >= _ENOUGH] > _OF_A_COLUMN).any():
             worst, names = int(by_column.argmax()) % scaler.input_width, features.columns.get(name, [])
             column = f'"{names[worst]:.40}"' if worst < len(names) else worst + 1
             warn(
