@@ -12,7 +12,7 @@ from mmstyle.errors import UserError
 from mmstyle.extraction.language import default_aligner, find_languages
 from mmstyle.extraction.tools import Clip, LoadedTools, Tool
 from mmstyle.features.encode import sound_modalities
-from mmstyle.media.listening import Heard, listen, spread
+from mmstyle.media.listening import Heard, listen
 from mmstyle.media.survey import File, survey
 from mmstyle.notes import Note
 from mmstyle.recipe.resolve import Recipe
@@ -20,8 +20,7 @@ from mmstyle.records.run import TrainingSound
 
 NO_SPEECH = "no speech"  # a prediction's note, and the kind of the `Note` that counts such clips
 
-_SAMPLE, _OF_A_CLASS = 200, 8  # how many training clips are listened to: in all, and at least of each class
-_MOST = 0.8  # the share of them that must hold speech
+_MOST = 0.9  # the share of the training clips that must hold speech
 
 
 def sounds_of(recipe: Recipe, examples: Sequence[Example]) -> dict[int, Media]:
@@ -33,24 +32,27 @@ def sounds_of(recipe: Recipe, examples: Sequence[Example]) -> dict[int, Media]:
     return {row: media for row, media in enumerate(own) if media}
 
 
-def describe_sound(recipe: Recipe, train: Sequence[Example]) -> TrainingSound | None:
-    """Say how long the training clips are and whether they are of speech; None if the recipe hears none of them."""
-    clips = _readable(recipe, train)
-    if not (lengths := [clip.seconds for clip in clips.values()]):
+def describe_sound(
+    recipe: Recipe, examples: Sequence[Example], train: Sequence[int] | None = None
+) -> TrainingSound | None:
+    """Say how long the training clips are and whether they are of speech; None if the recipe hears none of them.
+
+    Args:
+        examples: a corpus. All of it is listened to, so that scoring and other folds find that in the cache.
+        train: the rows that train; by default all.
+    """
+    heard = _heard(recipe, examples)
+    heard = heard if train is None else {row: heard[row] for row in train if row in heard}
+    if not (lengths := [clip.seconds for clip in heard.values()]):
         return None
     classes = defaultdict(list)
-    for row, clip in clips.items():
-        label = train[row].label
-        for name in label if isinstance(label, tuple) and label else [label if isinstance(label, str) else ""]:
-            classes[name].append(clip.media)
-    groups = spread(list(classes.values()), _SAMPLE)
-    samples = [spread(group, max(_OF_A_CLASS, _SAMPLE // len(groups))) for group in groups]
-    heard = iter(listen([media for sample in samples for media in sample], recipe.extract.jobs))
-    spoken = [[isinstance(one := next(heard), Heard) and one.has_speech for _ in sample] for sample in samples]
-    share = np.average([np.mean(flags) for flags in spoken], weights=[len(group) for group in groups])
+    for row, clip in heard.items():
+        label = examples[row].label
+        for name in label if isinstance(label, tuple) else [label] if isinstance(label, str) else ():
+            classes[name].append(clip.has_speech)
     # One class of coughs or of silence among many of words is enough to need answers for other sounds.
-    other_sounds = any(flags.count(False) > max(1, len(flags) / 2) for flags in spoken)
-    speech = bool(share >= _MOST) and not other_sounds
+    other_sounds = any(flags.count(False) > max(1, len(flags) / 2) for flags in classes.values())
+    speech = sum(clip.has_speech for clip in heard.values()) >= _MOST * len(heard) and not other_sounds
     return TrainingSound(speech, round(float(np.median(lengths)), 2), round(max(lengths), 2))
 
 
@@ -64,6 +66,12 @@ def training_language(recipe: Recipe, clips: Sequence[Example], device: torch.de
     return languages.pop() if len(languages) == 1 else ""
 
 
+def _heard(recipe: Recipe, examples: Sequence[Example]) -> dict[int, Heard]:
+    sounds = sounds_of(recipe, examples)
+    found = zip(sounds, listen(list(sounds.values()), recipe.extract.jobs), strict=True)
+    return {row: clip for row, clip in found if isinstance(clip, Heard)}
+
+
 def _readable(recipe: Recipe, examples: Sequence[Example]) -> dict[int, Clip]:
     sounds = sounds_of(recipe, examples)
     files = survey(dict.fromkeys((media.source for media in sounds.values()), True), recipe.extract.jobs)
@@ -72,9 +80,7 @@ def _readable(recipe: Recipe, examples: Sequence[Example]) -> dict[int, Clip]:
 
 def count_without_speech(recipe: Recipe, split: str, examples: Sequence[Example]) -> list[Note]:
     """Return a note on the clips of a scored split that hold no speech, if there are any."""
-    sounds = sounds_of(recipe, examples)
-    heard = zip(sounds, listen(list(sounds.values()), recipe.extract.jobs), strict=True)
-    if not (ids := tuple(examples[row].id for row, clip in heard if isinstance(clip, Heard) and not clip.has_speech)):
+    if not (ids := tuple(examples[row].id for row, clip in _heard(recipe, examples).items() if not clip.has_speech)):
         return []
     text = (
         f'no speech was heard in {len(ids):,} of the {len(examples):,} {split} clips, such as "{ids[0]:.80}". '

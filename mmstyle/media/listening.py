@@ -47,7 +47,7 @@ def listen(clips: Sequence[Media], jobs: int = 0) -> list[Heard | str]:
         heard = _heard(*batch[0])
         return [Result(heard.probabilities[:, None], details=heard.has_speech)]
 
-    faults = complete(store, items.values(), lambda: compute, label="finding speech")
+    faults = complete(store, items.values(), lambda: compute, jobs=jobs, label="finding speech")
     for number, item in items.items():
         found[number] = faults.get(item.key) or Heard(
             item.seconds, np.array(store[item.key]).ravel(), store.details(item.key)

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import cast
 
 import attrs
 import numpy as np
 
 from mmstyle._files import StrPath
 from mmstyle.components import blame_plugin
+from mmstyle.contracts import Task
 from mmstyle.data import Corpus, Example
 from mmstyle.errors import UserError, prefix_errors
 from mmstyle.extraction.speech import NO_SPEECH, sounds_of
@@ -150,7 +152,7 @@ def _rows(loaded: LoadedModel, name: StrPath, corpus: Corpus, clips: list[_Clip]
 
 
 def _blank_row(loaded: LoadedModel, example: Example) -> Row:
-    task = loaded.assembly.task
+    task = cast(Task, loaded.assembly.task)  # a rewriter hears no recordings
     with blame_plugin(loaded.recipe.entry("task"), "columns"):
         columns = task.columns(np.zeros((1, task.outputs), np.float32))
     return {"id": example.id, "label": show_label(example.label)} | dict.fromkeys(columns)

@@ -8,11 +8,13 @@ from mmstyle.corpus.read import read
 from mmstyle.errors import UserError
 from mmstyle.extraction.speech import describe_sound
 from mmstyle.media.decoding import MAX_SECONDS
+from mmstyle.media.listening import spread
 from mmstyle.records.run import TrainingSound
 from mmstyle.runs.load import LoadedModel
 
 SHORT = 10.0  # seconds. No clip up to this length is far longer than a run's own
 
+_SAMPLE = 300  # clips of its data that a run listens to if it did not record what they were like
 _USUAL = 4.0  # seconds: a sentence
 
 
@@ -25,7 +27,7 @@ def training_sound(loaded: LoadedModel) -> TrainingSound:
     if sound is None:
         with suppress(UserError):
             examples = read(loaded.recipe)[1].examples
-            sound = describe_sound(loaded.recipe, [e for e in examples if e.split in (None, "train")])
+            sound = describe_sound(loaded.recipe, spread([e for e in examples if e.split in (None, "train")], _SAMPLE))
         sound = sound or TrainingSound(loaded.features.spec.has_text, _USUAL, MAX_SECONDS)
         loaded.info = attrs.evolve(loaded.info, data=attrs.evolve(loaded.info.data, sound=sound))
     return sound

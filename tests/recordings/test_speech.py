@@ -4,6 +4,7 @@ import json
 import shutil
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,9 +17,11 @@ from helpers import read_csv
 from helpers.media import chord, spoken, write_media
 from mmstyle import UserError
 from mmstyle._files import cache_at
-from mmstyle.data import Example, Media, has_speech
+from mmstyle.data import Corpus, Example, Media, has_speech
 from mmstyle.media import listening, speech, stretches
 from mmstyle.media.mixing import resampled
+from mmstyle.notes import collecting
+from mmstyle.runs.distribution_shift import warn_of_far_values
 from mmstyle.runs.long_clips import cut_clip, mean_outputs
 
 SILENCE, HISS = np.zeros(16_000, np.float32), np.random.default_rng(0).normal(0, 0.05, 16_000).astype(np.float32)
@@ -199,3 +202,15 @@ def test_predictions_have_the_speakers_and_the_times_of_their_input(run):
     cells = [(row["start"], row["end"], row["speaker"], row["note"]) for row in run.predict("clips.csv")]
     assert cells == [(0, 1, "Ann", ""), (1, 2, "", "")]
     assert not {"start", "end", "speaker"} & set(run.predict("a.wav")[0])
+
+
+def test_one_far_value_of_one_clip_draws_no_warning_but_a_column_of_them_does():
+    usual = np.random.default_rng(0).normal(size=(20, 1, 100))
+    scaler = SimpleNamespace(
+        input_width=100, far_outside=lambda clips: ((np.abs(clips) > 50).sum((0, 1)), np.full(100, len(clips)))
+    )
+    corpus = Corpus([Example(id="1", modalities={"audio": x + 99 * np.eye(100)[7]}) for x in usual])
+    for rows, warnings in (([0], 0), (range(20), 1)):
+        with collecting() as notes:
+            warn_of_far_values(SimpleNamespace(scalers={"audio": scaler}, columns={}), corpus, rows)
+        assert len(notes) == warnings
