@@ -131,7 +131,7 @@ function present(card, result, file) {
     return card.show(result.rewrite, text, ...notes);
   }
   const player = file ? [playerOf(card, file)] : [];
-  if (result.rows?.length) return card.show("timeline", ...player, ...notes, ...timeline(card, result, player[0], file));
+  if (result.rows?.length) return card.show("timeline", ...player, ...timeline(card, result, player[0], file), ...notes);
   if (result.rows || result.answer === null) {
     const why = result.rows || result.note === "no speech" ? "No speech heard" : `No answer: ${result.note}`;
     return card.show(why, paragraph("verdict", why), ...player, ...(result.rows ? notes : []));
@@ -179,9 +179,10 @@ function timeline(card, result, player, file) {
       element("button", { onclick: () => play(n), ariaLabel: `Play from ${clock(row.start)}` }, `▶ ${clock(row.start)}`),
       ...(row.speaker ? [row.speaker] : []),
       [...result.colours[n].map(swatch), result.answers[n]],
-      ...(row.text ? [row.text] : []),
+      ...(row.text ? [element("span", { className: "said" }, row.text)] : []),
     ]),
   );
+  list.classList.add("stretches");
   const lines = [...list.querySelectorAll("tbody tr")];
   let playing = null; // the row at whose end the player stops
 

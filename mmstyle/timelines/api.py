@@ -154,7 +154,7 @@ def _progress(recording: Recording) -> Iterator[Callable[[Progress], None]]:
 
     def log(progress: Progress) -> None:
         nonlocal logged
-        if total and time.monotonic() - logged >= _LOG_EVERY:
+        if progress.seconds < total - 1 and time.monotonic() - logged >= _LOG_EVERY:
             logged = time.monotonic()
             logger.info(f"{name}: {progress.stage}, {clock(progress.seconds)} of {clock(total)}")
 

@@ -16,7 +16,7 @@ from mmstyle.extraction.tools import Tool
 from mmstyle.families.base import Row
 from mmstyle.features.context import CONTEXT
 from mmstyle.features.voices import Voices
-from mmstyle.media.speech import detector
+from mmstyle.media.speech import detector, holds_speech
 from mmstyle.media.stretches import FRAME, Cutter
 from mmstyle.notes import Note, collecting, warn
 from mmstyle.recipe.resolve import Recipe
@@ -104,14 +104,18 @@ class TimelineBuilder:
                 for segments in phrases(recording.blocks()):
                     diariser.add(segments)
                     yield Progress("finding the speakers", phrases.seconds)
-                speakers = diariser.turns(speakers if isinstance(speakers, int) else None)
+                count = speakers if isinstance(speakers, int) else None
+                if len(speakers := diariser.turns(count)) == 1 and not count:
+                    advice = "it sounds like one voice. If there are more, give --speakers their number"
+                    warn(Note("timeline", f"{recording.name}: {advice}"))
             cutter, turns = (
                 partial(Cutter, self.sound.median_seconds),
                 speakers if isinstance(speakers, Mapping) else None,
             )
             segmenter = Segmenter(detector(self.sound.speech), cutter, turns, by_channel=speakers == "channels")
             earlier, waiting, rows = deque[Turn](maxlen=self.recipe.data.context.turns), [], len(self.timeline)
-            for segments in segmenter(recording.blocks(apart=segmenter.by_channel)):
+            for segments in segmenter(recording.blocks(apart=segmenter.by_channel), recording.live):
+                segments = [segment for segment in segments if holds_speech(segment.speech)]
                 said = transcriber([x.wave for x in segments]) if transcriber else [[] for _ in segments]
                 for segment, words in zip(segments, said, strict=True):
                     if words or self.hears:

@@ -57,17 +57,25 @@ class Segmenter:
     ) -> None:
         self.new_detector, self.new_cutter, self.turns, self.by_channel = detector, cutter, turns, by_channel
         self.seconds = 0.0  # of sound so far
+        self.settled = 0.0  # no further segment begins before this time
         self.spoken = self.unclaimed = 0  # frames of speech, and those of them that lie in nobody's turn
         self.channels_differ = False
         self.lanes: list[_Lane] = []
         self.ended: list[Segment] = []  # they wait for any that began earlier
 
-    def __call__(self, blocks: Iterable[np.ndarray]) -> Iterator[list[Segment]]:
-        """Yield the segments that each block of [channels, samples] completes, and at the end the rest."""
+    def __call__(self, blocks: Iterable[np.ndarray], live: bool = False) -> Iterator[list[Segment]]:
+        """Yield the segments that each block of [channels, samples] completes. The last block completes them all.
+
+        With `live`, it does not wait to see whether another block follows, and so yields once more at the end.
+        """
         for block in blocks:
             if not self.lanes:
                 self._begin(len(block))
-            yield self._step(block)
+            elif not live:
+                yield self._release(self.settled)
+            self._step(block)
+            if live:
+                yield self._release(self.settled)
         for lane in self.lanes:
             self.ended += [self._segment(lane, *stretch) for stretch in lane.cutter.finish()]
         yield self._release(np.inf)
@@ -86,7 +94,7 @@ class Segmenter:
         # Only what an open stretch may still need is held: from the frame `first` on.
         self.first, self.sound, self.speech = 0, np.zeros((channels, 0), np.float32), np.zeros((channels, 0))
 
-    def _step(self, block: np.ndarray) -> list[Segment]:
+    def _step(self, block: np.ndarray) -> None:
         self.seconds += block.shape[1] / RATE
         self.sound = np.concatenate([self.sound, block], axis=1)
         held = self.speech.shape[1]
@@ -101,10 +109,9 @@ class Segmenter:
             unclaimed = unclaimed & (own == OTHERS)
             self.ended += [self._segment(lane, *stretch) for stretch in lane.cutter(own)]
         self.spoken, self.unclaimed = self.spoken + int(spoken.sum()), self.unclaimed + int(unclaimed.sum())
-        settled = min(lane.cutter.settled for lane in self.lanes)
-        done = round(settled / FRAME) - self.first
+        self.settled = min(lane.cutter.settled for lane in self.lanes)
+        done = round(self.settled / FRAME) - self.first
         self.first, self.sound, self.speech = self.first + done, self.sound[:, done * _SAMPLES :], self.speech[:, done:]
-        return self._release(settled)
 
     def _without_crosstalk(self, speech: np.ndarray, sound: np.ndarray) -> np.ndarray:
         """Silence a channel's [channels, frames] probabilities where its microphone hears another's speaker."""
