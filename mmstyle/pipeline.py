@@ -96,7 +96,7 @@ def prepare(recipe: Recipe, world: World, corpus: Corpus | None = None, saved: S
         features, splits = _encode(recipe, family, corpus, rows)
         augmented = augment(recipe, features, splits["train"], splits["valid"], world.device, tools)
         features = augmented.features
-        sound = describe_sound(recipe, splits["train"].examples)
+        sound = describe_sound(recipe, corpus.examples, rows["train"])
         if sound and sound.speech and features.spec.has_text:
             language = extraction.language
             if language is None:  # from all the clips, so that all the folds of a study share the answer
