@@ -66,3 +66,4 @@ class DataSpec:
     label_span: tuple[float, ...] = attrs.field(default=(), converter=tuple)  # the data's lowest and highest number
     empty_steps: int = 0  # the text steps of a clip without words, such as [CLS] and [SEP]
     separator: int | None = None  # two of this id end the earlier turns, where they stand before a clip's words
+    encoded: str = ""  # the modality whose frames go to the trainable encoder of the voice, and are not standardised

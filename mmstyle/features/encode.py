@@ -19,10 +19,10 @@ def sound_modalities(recipe: Recipe) -> list[str]:
     return [name for name in extractors if recipe.component(Extractor, extractors[name]).takes == "sound"]
 
 
-def encoded_modality(recipe: Recipe) -> str | None:
+def encoded_modality(recipe: Recipe) -> str:
     """Name the modality whose frames go to the recipe's trainable encoder of the voice, if it has one."""
     if "encoder" not in recipe.use:
-        return None
+        return ""
     names = [name for name in sound_modalities(recipe) if name in (recipe.data.modalities or [name])]
     if len(names) != 1 or recipe.data.modalities == ():
         raise recipe.error("use.encoder: needs exactly one modality that [extract.modalities] takes from sound")

@@ -37,7 +37,7 @@ class Features:
 
     @classmethod
     def fit(
-        cls, corpus: Corpus, rows: Sequence[int], data: DataConfig, text: TextEncoder, unscaled: str | None = None
+        cls, corpus: Corpus, rows: Sequence[int], data: DataConfig, text: TextEncoder, unscaled: str = ""
     ) -> tuple["Features", Clips]:
         """Fit the statistics to the training `rows`. Their encoded clips come back too, since the spec needs them.
 
@@ -68,7 +68,7 @@ class Features:
                     logger.warning(f"{name} cannot follow the word pieces in {odd:,} clips that lack a frame a word")
         widths = {name: len(scaler.mean) for name, scaler in scalers.items()}
         spec = DataSpec(text.dim, text.vocabulary, widths, False, corpus.label_kind or "number", corpus.label_names)
-        spec = with_label_statistics(spec, corpus, rows)
+        spec = with_label_statistics(attrs.evolve(spec, encoded=unscaled), corpus, rows)
         columns = {name: corpus.columns[name] for name in scalers if name in corpus.columns}
         features = cls(spec, text, scalers, columns, by_word, data.by_speaker)
         clips = attrs.evolve(features, text=attrs.evolve(text, training=True)).encode(corpus, rows, data.vectors)
