@@ -24,7 +24,6 @@ from mmstyle.contracts.tasks import AnyTask
 from mmstyle.devices import World
 from mmstyle.errors import UserError, suggest
 from mmstyle.features.context import CONTEXT
-from mmstyle.features.encode import encoded_modality
 from mmstyle.kinds import KINDS
 from mmstyle.nn.transformer import PlainNorm
 from mmstyle.notes import Note
@@ -182,7 +181,6 @@ def _assemble(recipe: Recipe, data: DataSpec) -> Assembly:
         context = EncoderContext(modality, data.modalities[modality], extractor, style_dim, norm)
         return modality, part(VoiceEncoder, context)
 
-    voice = encoded_modality(recipe)
     task = construct(recipe, AnyTask, data)
     set_monitor(recipe, task)
     context = ModelContext(
@@ -193,7 +191,7 @@ def _assemble(recipe: Recipe, data: DataSpec) -> Assembly:
         reads_pooled=recipe.component(Fusion).reads_pooled,
         norm=norm,
         loss=task.loss,
-        encoder=partial(encoder, voice) if voice else None,
+        encoder=partial(encoder, data.encoded) if data.encoded else None,
     )
     model = part(Model, context)
     add_calibration(model, task)
