@@ -14,6 +14,7 @@ from typing import Any
 
 from mmstyle.records.run import RunInfo
 from mmstyle.runs.load import LoadedModel
+from mmstyle.runs.speech import longest_whole, training_sound
 from mmstyle.serving.graph import OPSET
 from mmstyle.serving.inputs import without_paths
 
@@ -85,7 +86,7 @@ def export_card(
         "## Versions",
         f"Trained with {_versions(loaded.info.versions | loaded.info.plugins)}. Exported with {_versions(exported)}, "
         f"at opset {OPSET}. On random clips of several lengths, the export was within "
-        f"{max(difference, 1e-7):.0e} of torch.",
+        f"{max(difference, 1e-7):.0e} of the run.",
         "## Limits",
         _list(_limits(loaded)),
     ]
@@ -145,6 +146,11 @@ def _sound(loaded: LoadedModel, sound: Mapping[str, Any]) -> list[str]:
         "Decoding, mixing down to one channel, and resampling.",
         f"Cutting a recording into clips of one speaker, of up to {sound['longest']:g} s. A longer one is an error.",
     ]
+    if (whole := longest_whole(training_sound(loaded))) < sound["longest"]:
+        left.append(
+            f"Averaging. Past {whole:.0f} s, which is far longer than the training clips, mmstyle answers for each "
+            "stretch of speech and takes the mean. The graph answers for a clip as a whole."
+        )
     words = " It hears no words, and so answers as `mmstyle predict --missing text` does." * spec.has_text
     return [
         "## From samples: sound.onnx",

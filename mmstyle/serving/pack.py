@@ -27,7 +27,8 @@ from mmstyle.serving.staging import staged, unused_folder
 
 Tables = dict[str, Any]  # a recipe, as in its TOML file
 
-_OF_THE_DATA = ("corpus", "split", "perturbation")  # tables that only training reads, and that name folders or columns
+# Tables that only training reads. They name folders, columns, and plugins that predicting does not need.
+_OF_THE_DATA = ("corpus", "split", "augment", "perturbation")
 _COLUMN = re.compile(r"[\w .()-]*")  # a reader's option that is more than this may be a path, or list speakers
 
 
