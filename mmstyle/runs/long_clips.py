@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import attrs
 import numpy as np
-from scipy.special import expit, log_softmax, logit, logsumexp
 
 from mmstyle.corpus.clips import LabelKind
 from mmstyle.data import Corpus, Example
@@ -76,6 +75,8 @@ def mean_outputs(outputs: np.ndarray, seconds: Sequence[float], kind: LabelKind,
     """Average [stretches, outputs] by length. Logits are averaged as probabilities, so mixed stretches sound unsure."""
     if len(outputs) == 1:
         return outputs[0]
+    from scipy.special import expit, log_softmax, logit, logsumexp
+
     weights, values = np.array(seconds) / sum(seconds), outputs.astype(np.float64)
     one_each = values.shape[1] == classes
     if one_each and kind == "class":
