@@ -29,6 +29,7 @@ docs: install
 
 wheel: install
 	$(BIN)/python -m build
+	$(BIN)/python -m build --wheel --outdir dist plugins/mmstyle-emotion
 
 install: $(VENV)/installed
 
