@@ -114,13 +114,13 @@ class TimelineBuilder:
             )
             segmenter = Segmenter(detector(self.sound.speech), cutter, turns, by_channel=speakers == "channels")
             earlier, waiting, rows = deque[Turn](maxlen=self.recipe.data.context.turns), [], len(self.timeline)
-            for segments in segmenter(recording.blocks(apart=segmenter.by_channel), recording.live):
-                segments = [segment for segment in segments if holds_speech(segment.speech)]
-                said = transcriber([x.wave for x in segments]) if transcriber else [[] for _ in segments]
-                for segment, words in zip(segments, said, strict=True):
-                    if words or self.hears:
-                        waiting.append(self._question(recording, segment, words, tuple(earlier)))
-                        earlier.append(Turn(tuple(words), segment.speaker or None))
+            found = segmenter(recording.blocks(apart=segmenter.by_channel), recording.live)
+            batches = ([segment for segment in batch if holds_speech(segment.speech)] for batch in found)
+            for segments in transcriber(batches, recording.live) if transcriber else batches:
+                for segment in segments:
+                    if segment.words or self.hears:
+                        waiting.append(self._question(recording, segment, tuple(earlier)))
+                        earlier.append(Turn(segment.words, segment.speaker or None))
                 if not together:
                     self._answer(waiting)
                 self.timeline.seconds[recording.name] = segmenter.seconds
@@ -130,15 +130,13 @@ class TimelineBuilder:
         for remark in _remarks(recording, segmenter, len(self.timeline) - rows):
             warn(Note("timeline", f"{recording.name}: {remark}"))
 
-    def _question(
-        self, recording: Recording, segment: Segment, words: Sequence[str], earlier: tuple[Turn, ...]
-    ) -> tuple[Row, Example]:
+    def _question(self, recording: Recording, segment: Segment, earlier: tuple[Turn, ...]) -> tuple[Row, Example]:
         """Return the first cells of a segment's row, and the segment as a clip to predict."""
-        cells = recording.name, segment.start, segment.end, segment.speaker, " ".join(words)
+        cells = recording.name, segment.start, segment.end, segment.speaker, " ".join(segment.words)
         media = recording.clip(segment.start, segment.end, segment.channel, segment.wave)
         return dict(zip(OWN_COLUMNS, cells, strict=True)), Example(
             id=f"{segment.speaker} at {segment.start} s".lstrip(),
-            words=words if self.reads_words else None,
+            words=segment.words if self.reads_words else None,
             speaker=segment.speaker or None,
             media={Media.MAIN: media} if self.hears else {},
             earlier=earlier if self.recipe.data.context.turns else None,

@@ -29,6 +29,7 @@ class Segment:
     channel: int | None
     wave: np.ndarray
     speech: np.ndarray  # the probability of speech in each of its frames
+    words: tuple[str, ...] = ()
 
 
 @attrs.frozen

@@ -1,7 +1,8 @@
 """The words of each segment. A transcriber costs the same for a word as for 30 seconds, so segments share a window."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import attrs
 import numpy as np
 import torch
 
@@ -9,8 +10,9 @@ from mmstyle.components import blame_plugin
 from mmstyle.data import Media
 from mmstyle.extraction.tools import Tool, checked_words, listening_for
 from mmstyle.media.speech import RATE
+from mmstyle.timelines.segmentation import Segment
 
-_WINDOW = 29.5  # seconds
+_WINDOW = 30.0  # seconds
 _GAP = 0.3  # seconds of silence after each segment, so that a word whose time is a little off stays with it
 _ENOUGH = 15.0  # seconds of speech that settle the language
 
@@ -24,12 +26,24 @@ class Transcriber:
         # The first speech, until there is enough of it. None once the language is settled.
         self.sample: list[np.ndarray] | None = None if self.language or not self.aligner.detect_language else []
 
+    def __call__(self, batches: Iterable[list[Segment]], live: bool) -> Iterator[list[Segment]]:
+        """Yield the segments with their words. Unless `live`, a window that is not full waits for the next batch."""
+        held: list[Segment] = []
+        for batch in batches:
+            segments = held + batch
+            windows = list(_windows([segment.wave for segment in segments]))
+            ready = len(segments) - (len(windows[-1]) if len(windows) > 1 and not live else 0)
+            held = segments[ready:]
+            yield self._transcribed(segments[:ready])
+        yield self._transcribed(held)
+
     @torch.no_grad()
-    def __call__(self, waves: Sequence[np.ndarray]) -> list[list[str]]:
-        """Return the words of each of the recording's next segments."""
+    def _transcribed(self, segments: list[Segment]) -> list[Segment]:
+        waves = [segment.wave for segment in segments]
         self._find_language(waves)
         with listening_for(self.aligner, self.language):
-            return [words for window in _windows(waves) for words in self._window(window)]
+            said = [words for window in _windows(waves) for words in self._window(window)]
+        return [attrs.evolve(segment, words=tuple(words)) for segment, words in zip(segments, said, strict=True)]
 
     def _find_language(self, waves: Sequence[np.ndarray]) -> None:
         if self.sample is not None and waves:
@@ -63,4 +77,7 @@ def _windows(waves: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
 
 
 def _joined(waves: Sequence[np.ndarray]) -> Media:
-    return Media.from_array(np.concatenate([np.pad(wave, (0, round(_GAP * RATE))) for wave in waves]), RATE)
+    sound = np.concatenate([np.pad(wave, (0, round(_GAP * RATE))) for wave in waves])
+    if len(sound) > _WINDOW * RATE / 2:  # a whole window is encoded once, for both the words and their times
+        sound = np.pad(sound, (0, max(0, round(_WINDOW * RATE) - len(sound))))
+    return Media.from_array(sound, RATE)

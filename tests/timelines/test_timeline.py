@@ -86,7 +86,7 @@ def test_the_rows_do_not_depend_on_the_blocks_and_the_language_is_found_once(run
     whole = mmstyle.timeline(run, {"array": sound.sum(0), "sampling_rate": 16_000})
     assert_turns(whole, turns)
     assert [language for _, language in windows] == ["de0", "de0"]
-    assert max(seconds for seconds, _ in windows) < 30
+    assert max(seconds for seconds, _ in windows) <= 30
     monkeypatch.setattr(recordings, "_BLOCK", 23.3)
     parts = mmstyle.timeline(run, {"array": sound.sum(0), "sampling_rate": 16_000})
     assert [(row["start"], row["end"], row["text"]) for row in parts] == [
