@@ -63,6 +63,7 @@ class Listener:
         settings = [getattr(self.settings, key, None) or None for key in keys]
         self.fingerprint = hub.fingerprint(model, settings, sorted(self.tokenizer.get_vocab().items()))
         self.device = device
+        self._last: tuple[np.ndarray, Tensor] | None = None  # a wave and its padded states
         self.longest = model.config.max_source_positions / 50  # seconds
         self.model, self.transformers = model.to(device), transformers
         # transformers is renaming this argument.
@@ -81,10 +82,14 @@ class Listener:
         return self.model.proj_out(self.model.model(encoder_outputs=(states,), decoder_input_ids=ids, **kept)[0][0, -1])
 
     def _encoded(self, wave: np.ndarray) -> Tensor:
-        return self.model.model.encoder(self.bands(wave, padded=True)).last_hidden_state  # unpadded, it babbles
+        states = self.model.model.encoder(self.bands(wave, padded=True)).last_hidden_state  # unpadded, it babbles
+        self._last = wave, states
+        return states
 
     def unpadded_states(self, wave: np.ndarray) -> Tensor:
         """Return the encoder's [1, T, D] states of a clip at its own length, which costs far less than a window."""
+        if self._last and self._last[0] is wave and len(wave) == round(self.longest * RATE):  # it had no padding
+            return self._last[1]
         encoder = self.model.model.encoder
         x = F.gelu(encoder.conv2(F.gelu(encoder.conv1(self.bands(wave, padded=False))))).transpose(1, 2)
         x = x + encoder.embed_positions.weight[: x.shape[1]]
@@ -133,10 +138,10 @@ class Listener:
         states, tries = self._encoded(wave), []
         prompt, generator = self.prompt(states, language), torch.Generator().manual_seed(0)
         # The token for no speech has had several names, but always this place.
-        silent = self._first_scores(states).softmax(0)[self.settings.no_timestamps_token_id - 1] > _NO_SPEECH
+        no_speech = self.settings.no_timestamps_token_id - 1
         for temperature in _TEMPERATURES:
             text, log_probability, ended = self._write(states, prompt, temperature, generator)
-            if silent and log_probability < _UNSURE:
+            if log_probability < _UNSURE and self._first_scores(states).softmax(0)[no_speech] > _NO_SPEECH:
                 return []
             tries.append((ratio := compression_ratio(text), text))
             if not ended and ratio <= _LOOPING and not temperature and (seconds := len(wave) / RATE) > _SHORTEST:
