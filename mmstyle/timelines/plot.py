@@ -24,7 +24,7 @@ MAX_FILES = 12  # in one picture
 _MAX_TARGETS, _MAX_LANES = 4, 30
 _GREY = "#c4c7cc"  # for no label, and for the classes that the colours do not reach
 # Petroff's ten colours, which stay apart under colour blindness: https://arxiv.org/abs/2107.02270
-_COLOURS = "#bd1f01 #92dadd #a96b59 #832db6 #ffa90e #717581 #3f90da #b9ac70 #e76300 #94a4a2".split()  # noqa: SIM905
+_COLOURS = "#bd1f01 #832db6 #ffa90e #717581 #3f90da #92dadd #a96b59 #b9ac70 #e76300 #94a4a2".split()  # noqa: SIM905
 _TICKS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600)  # seconds
 
 
@@ -102,7 +102,8 @@ def _draw_lanes(axes: Axes, lanes: dict[str, list[Row]], colours: Colours, targe
                 corners.append([(row["start"], top), (row["end"], top), (row["end"], bottom), (row["start"], bottom)])
                 fills.append(colour)
         axes.axhline(lane, color="#e3e5e8", linewidth=0.8, zorder=0)
-        axes.add_collection(PolyCollection(corners, facecolors=fills, linewidths=0))
+        border = 0.8 if len(rows) < 50 else 0  # it would cover narrow bars
+        axes.add_collection(PolyCollection(corners, facecolors=fills, edgecolors="white", linewidths=border))
     if not lanes:
         axes.text(0.5, 0.5, "no speech", ha="center", va="center", transform=axes.transAxes)
     axes.set_yticks(range(len(lanes)), [_short(speaker) or "speech" for speaker in lanes])
