@@ -94,14 +94,16 @@ class RewriteScorer(Scorer):
     def rows(self, split: Split) -> list[Row]:
         outputs, left = self._written(split, self.world)
         report(left, [example.id for example in split.examples], "sentence")
-        return self._rows(split, self._to_judge(split, outputs))
+        return self._rows(split, self._to_judge(split, outputs), left)
 
     def scored(self, name: str) -> Scored:
         task, split = self._fitted_task, self._sample(name)
-        rewrites = self._rewrites(split, self.world)
+        outputs, left = self._written(split, self.world)
+        rewrites = self._to_judge(split, outputs)
         metrics = self._task_metrics(rewrites, True) | self._probes(name)
         baseline = self._task_metrics(attrs.evolve(rewrites, outputs=rewrites.sources), True)
-        return Scored(metrics, baseline, self._rows(split, rewrites), split.sentences, rewrite_scores(task, rewrites))
+        rows = self._rows(split, rewrites, left)
+        return Scored(metrics, baseline, rows, split.sentences, rewrite_scores(task, rewrites))
 
     def given_metrics(self, name: str, prefix: Path) -> dict[str, float]:
         split = self.splits[name]
@@ -136,9 +138,14 @@ class RewriteScorer(Scorer):
     def _to_judge(self, split: Split, outputs: Sequence[str]) -> Rewrites:
         return Rewrites(split.sentences, outputs, self._targets(split), [clip.references for clip in split.examples])
 
-    def _rows(self, split: Split, rewrites: Rewrites) -> list[Row]:
+    def _rows(self, split: Split, rewrites: Rewrites, left: dict[str, list[int]]) -> list[Row]:
         targets = [self.features.spec.label_names[target] for target in rewrites.targets]
-        return prediction_rows(split, {"prediction": rewrites.outputs, "target": targets, "source": rewrites.sources})
+        reasons: list[list[str]] = [[] for _ in targets]
+        for reason, rows in left.items():
+            for row in rows:
+                reasons[row].append(reason)
+        columns = {"prediction": rewrites.outputs, "target": targets, "source": rewrites.sources}
+        return prediction_rows(split, columns | {"note": ["; ".join(each) for each in reasons]})
 
     def _probes(self, name: str) -> dict[str, float]:
         """Score a probe on each latent, fitted on validation. For validation, each half is fitted on the other."""

@@ -41,7 +41,7 @@ def test_the_quickstart_flips_the_style_keeps_the_rest_and_disentangles(run):
         100,
     )
     assert run.evaluate() == {split: run.metrics[split] for split in ("valid", "test")}
-    assert list(read_csv(run.path / "predictions/test.csv")[0]) == ["id", "label", "prediction", "target", "source"]
+    assert " ".join(read_csv(run.path / "predictions/test.csv")[0]) == "id label prediction target source note"
 
 
 def test_the_command_answers_each_line_in_its_own_form(run, cli):
@@ -95,6 +95,9 @@ def test_what_needs_no_rewrite_or_can_have_none_is_unchanged_with_a_note(run):
     assert re.fullmatch(rf"The food was {POSITIVE} at Joe's\.", first)
     assert rest == lines[1:]
     assert {note.kind: note.clips for note in notes} == {"unreadable": ("2",), "in style": ("3",), "no style": ("4",)}
+    Path("d.csv").write_text("text,label\n" + "".join(f"{line},negative\n" for line in lines))
+    with pytest.warns(UserWarning, match="is unchanged"):
+        assert [row["note"] for row in run.predict("d.csv")] == ["", "unreadable", "in style", "no style"]
 
 
 def test_a_rewrite_that_loses_a_name_or_a_number_is_refused(run, monkeypatch):
