@@ -23,6 +23,7 @@ def with_places(rows: Sequence[Row], examples: Sequence[Example], notes: Sequenc
         added["end"] = [media and media.end for media in recordings]
     if any(example.speaker is not None for example in examples):
         added["speaker"] = [example.speaker or "" for example in examples]
-    added["note"] = notes
+    # A rewriter's rows come with a note of their own.
+    added["note"] = [note or row.get("note", "") for note, row in zip(notes, rows, strict=True)]
     blank = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
     return [blank | row | {name: cells[n] for name, cells in added.items()} for n, row in enumerate(rows)]
