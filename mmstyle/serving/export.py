@@ -64,6 +64,8 @@ def _sound_graph(loaded: LoadedModel, flat: Flat, path: Path) -> tuple[dict[str,
         logger.info("tracing the graph from samples, and checking it against the run")
         try:
             longest, difference = write_sound_graph(loaded, flat, path)
+            if loaded.features.spec.has_text:
+                logger.warning(f"the run reads words, but {path.name} answers without, as --missing text does")
             return {"rate": RATE, "longest": longest}, difference
         except UserError:
             raise
