@@ -54,7 +54,8 @@ class Evidence(nn.Module):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        ngrams, examples, labels = [], [], []  # each n-gram and its example; each example's style
+        ngrams, examples = [], []  # each n-gram, and its example
+        labels: list[int] = []  # each example's style
         for text, style in batches:
             between = joins[text.values]
             clauses = Stream(text.values, text.mask & ~between), between.cumsum(1)
