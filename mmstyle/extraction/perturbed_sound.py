@@ -119,7 +119,7 @@ class PerturbedMedia(Media):
 
     @classmethod
     def of(cls, media: Media, change: SoundChange, clip: str) -> "PerturbedMedia":
-        fields = {field.alias: getattr(media, field.name) for field in attrs.fields(Media) if field.init}
+        fields = {field.name: getattr(media, field.name) for field in attrs.fields(Media) if field.init}
         return cls(**fields, change=change, clip=clip)
 
     def sound(self, rate: int = 16_000) -> np.ndarray:

@@ -75,7 +75,8 @@ def robustness_sections(
         data, plugins, device: as for `mmstyle.report`.
     """
     measured: Cells = defaultdict(lambda: defaultdict(list))
-    notes, scale, perturbations = {}, None, {}
+    perturbations: dict[str, type[Perturbation]] = {}
+    notes, scale = {}, None
     for name in [name for name in cells if cells[name]][:MAX_CELLS]:
         try:
             for path in cells[name]:
