@@ -23,9 +23,17 @@ Changes = Mapping[str, tuple[str, str]]  # each key's recorded value, and its ne
 ADJUSTABLE = tuple(
     f"train.{key}" for key in ("lr", "group_lr", "schedule", "warmup", "clip", "epochs", "max_steps", "patience")
 )
-# How new input is read and labelled. The weights do not depend on that.
-_READING = ("extract.skip_bad", "extract.embedder", "embedder", "data.classes", "data.raters", "split.names", "corpus")
-_READING += ("perturbation",)  # as for `eval --perturb` with other noises
+# How new input is read, labelled and perturbed. The weights do not depend on that.
+_READING = (
+    "extract.skip_bad",
+    "extract.embedder",
+    "embedder",
+    "data.classes",
+    "data.raters",
+    "split.names",
+    "corpus",
+    "perturbation",
+)
 
 
 def _editable(recipe: Recipe) -> set[str]:

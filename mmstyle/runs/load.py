@@ -34,7 +34,7 @@ from mmstyle.training.weights import load_weights, restore
 
 
 def saved_recipe(
-    folder: RunFolder, plugins: Iterable[object], data: StrPath | None = None, overrides: Overrides = ()
+    folder: RunFolder, plugins: Iterable[object], data: files.DataPaths | None = None, overrides: Overrides = ()
 ) -> Recipe:
     """Read a run's recipe. Keys that are newer than the run get the values that keep its behaviour."""
     catalog = discover(plugins)
