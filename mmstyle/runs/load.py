@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, contextmanager
 from loguru import logger
 
 from mmstyle import hub
-from mmstyle._files import StrPath
 from mmstyle.contracts import Fusion
 from mmstyle.contracts.tasks import AnyTask
 from mmstyle.data import Corpus
