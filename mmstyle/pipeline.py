@@ -130,6 +130,9 @@ def _encode(
 ) -> tuple[Features, dict[str, Split]]:
     """Fit the features to the training rows, and encode each split with them."""
     features, train = fit_features(recipe, corpus, rows["train"], family.text_encoder(recipe, corpus, rows["train"]))
+    trained, validated = ({corpus.examples[row].speaker for row in rows[name]} for name in ("train", "valid"))
+    if len(validated) == 1 and None not in validated and not validated & trained:
+        features = attrs.evolve(features, spec=attrs.evolve(features.spec, one_new_speaker=True))
     splits = {"train": family.training_split(features, train)}
     return features, splits | {name: encode(recipe, features, corpus, rows[name]) for name in rows if name != "train"}
 

@@ -67,3 +67,4 @@ class DataSpec:
     empty_steps: int = 0  # the text steps of a clip without words, such as [CLS] and [SEP]
     separator: int | None = None  # two of this id end the earlier turns, where they stand before a clip's words
     encoded: str = ""  # the modality whose frames go to the trainable encoder of the voice, and are not standardised
+    one_new_speaker: bool = False  # true if all of validation is one speaker, whom training lacks

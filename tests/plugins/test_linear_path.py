@@ -60,6 +60,17 @@ def test_the_temperature_is_the_most_likely_one_and_repairs_overconfidence():
     assert calibration_error(np.array([0.95, 0.95, 0.55, 0.55]), np.array([1, 0, 1, 1])) == pytest.approx(0.45)
 
 
+@pytest.mark.parametrize(("speakers", "power"), [("cd", 1), ("aa", 1), ("cc", 0.5)])
+def test_one_new_speaker_moves_the_temperature_half_as_far(speakers, power):
+    who = {"train": "ab", "valid": speakers}
+    rows = [f"{word} {n},{word},{who[split][n % 2]},{split}" for split in who for n in range(4) for word in "xy"]
+    Path("d.csv").write_text("\n".join(["text,label,speaker,split", *rows]))
+    run = mmstyle.run("linear", data="d.csv", overrides={"train.epochs": 1, "loop.lbfgs.penalty": 3.0})
+    scale, sure = float(run.model.output_calibration[0, 0]), run.metrics["valid"]["confidence"]
+    unscaled = scipy.special.logit(sure) / scale
+    assert scale == pytest.approx((scipy.special.logit(9 / 10) / unscaled) ** power, rel=0.02)
+
+
 def test_a_few_clips_without_an_error_do_not_give_certainty():
     factor = inverse_temperature(np.eye(2)[[0, 1] * 4], np.array([0, 1] * 4))
     assert scipy.special.expit(factor) == pytest.approx(9 / 10, abs=1e-3)

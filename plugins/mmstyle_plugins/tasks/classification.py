@@ -68,6 +68,8 @@ class Classification(Task):
         self.weights = Constant(1 / np.where(self.shares > 0, self.shares * np.count_nonzero(self.shares), 1))
         if config.balance:
             self.monitor = "balanced_accuracy"
+        # One person may be far easier or harder than the next, and so moves the temperature only half as far.
+        self.trust = 0.5 if data.one_new_speaker else 1.0
         self.calibrate = self._temperature if config.calibrate else None
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
@@ -79,7 +81,7 @@ class Classification(Task):
 
     def _temperature(self, outputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scale all logits by one factor, which leaves every decision as it is."""
-        scale = inverse_temperature(outputs, labels) / self.config.temperature
+        scale = inverse_temperature(outputs, labels) ** self.trust / self.config.temperature
         return np.full(self.outputs, scale), np.zeros(self.outputs)
 
     def metrics(self, outputs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
