@@ -10,38 +10,28 @@ validation:
   unrecognized_links: warn
   anchors: warn
 nav:
-  - index.md
-  - Tutorials:
-      - tutorials/recordings.md
-      - tutorials/plugin.md
-      - tutorials/rewriter.md
-  - Using it:
+  - Get an answer:
+      - index.md
+      - timeline.md
+  - Train on my data:
+      - tutorial.md
       - data.md
       - recordings.md
-      - text.md
+      - features.md
       - tasks.md
       - recipes.md
-      - studies.md
-      - search.md
-      - robustness.md
-      - cluster.md
-      - rewriting.md
-      - export.md
-      - serve.md
-      - runs.md
-      - gpus.md
+  - Compare methods: studies.md
+  - Ship a model: ship.md
+  - Rewrite text: rewriting.md
+  - Add a component: plugins.md
   - Methods:
       - models.md
-      - style.md
       - fusions.md
-      - pretrained.md
-      - bart.md
-      - vae.md
+      - rewriters.md
       - results.md
-  - Extending it:
-      - plugins.md
-      - architecture.md
   - Reference:
-      - reference.md
+      - runs.md
+      - gpus.md
       - api.md
-      - glossary.md
+      - architecture.md
+      - reference.md
