@@ -12,6 +12,7 @@ import pytest
 import mmstyle
 from helpers import NO_JUDGES, SMALL, TINY, dump, flags, make_clips, mmsa_content, public, write_npz
 from mmstyle.discovery import discover
+from mmstyle.kinds import KINDS
 from mmstyle.recipe import files
 from mmstyle.recipe.resolve import resolve
 from mmstyle.recipe.tables import DataConfig, SplitConfig, TrainConfig
@@ -33,16 +34,16 @@ RELEASED = {
     for page in re.split(r"^## (?=\S+\.md$)", path.read_text(encoding="utf-8"), flags=re.MULTILINE)[1:]
 }
 BLOCKS = {name: blocks(page) for name, page in PAGES.items()}
-# A released page with Python in it runs too, unless today's manual still has all its examples.
+# A released page's Python runs too, unless today's manual still has all of it. Its commands are parsed below.
 CURRENT = {block for found in BLOCKS.values() for block in found}
-BLOCKS |= {name: blocks(page) for name, page in RELEASED.items() if not CURRENT.issuperset(blocks(page, "python"))}
+BLOCKS |= {name: found for name, page in RELEASED.items() if not CURRENT.issuperset(found := blocks(page, "python"))}
 
 
 def commands(text):
     return [shlex.split(line, comments=True)[1:] for line in text.splitlines() if line.startswith("mmstyle ")]
 
 
-@pytest.mark.parametrize("page", sorted(name for name in PAGES if BLOCKS[name]))
+@pytest.mark.parametrize("page", sorted(name for name in BLOCKS if BLOCKS[name]))
 def test_the_examples_run(page, cli, monkeypatch, tiny_bert, tiny_bart):
     """On small stand-ins for the reader's files, for an epoch and a seed."""
     clips = make_clips(16)
@@ -108,8 +109,9 @@ def test_every_command_and_flag_is_named():
 
 
 def test_every_component_key_and_public_name_is_named():
-    listing = mmstyle.list_components()
-    names = [e["name"] for kind in listing if kind != "recipes" for e in listing[kind] if e["provider"] == "mmstyle"]
+    listing, plurals = mmstyle.list_components(), {kind.plural for kind in KINDS.values()}
+    names = [e["name"] for kind in listing if kind in plurals for e in listing[kind] if e["provider"] == "mmstyle"]
     keys = [field.name for table in (TrainConfig, SplitConfig, DataConfig) for field in attrs.fields(table)]
-    assert [name for name in names + keys if f"`{name}`" not in PAGES["recipes.md"]] == []
+    manual = "".join(text for page, text in PAGES.items() if page != "reference.md")
+    assert [name for name in names + keys if f"`{name}`" not in manual] == []
     assert [name for _, name, _ in public.names() if not re.search(rf"`{name}[`(]", PAGES["api.md"])] == []

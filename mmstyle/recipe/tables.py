@@ -177,7 +177,7 @@ def _not_one(_: object, __: object, folds: int) -> None:
 
 @attrs.frozen
 class SplitConfig:
-    """The recipe's `[split]` table. docs/studies.md explains it."""
+    """The recipe's `[split]` table. docs/data.md explains it."""
 
     folds: int = option(0, 0, 1000, _not_one)  # split all clips into this many folds; 0: keep the data's own splits
     fold: int = option(0, 0, 999, _a_fold)  # the fold that is test
