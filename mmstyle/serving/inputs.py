@@ -8,7 +8,7 @@ from mmstyle.runs.load import LoadedModel
 from mmstyle.serving.graph import Flat
 
 FORMAT = 1
-# `data.tokens` for Python's own `re`, on one word in lower case. docs/export.md says where these fall short.
+# `data.tokens` for Python's own `re`, on one word in lower case. docs/ship.md says where these fall short.
 PATTERNS = {
     "unicode": r"[\u3041-\u30ff\u3400-\u9fff]|(?:n't|'(?:s|m|re|ve|ll|d))\b|<\w{1,20}>|(?:[a-z]\.){2,8}(?!\w)"
     r"|\w(?:[^\W\u3041-\u30ff\u3400-\u9fff]|[-'](?=\w)|(?<=\d)[.,:/](?=\d))*|\.{2,}|-{2,}|\S",

@@ -25,7 +25,7 @@ from mmstyle.serving.graph import Flat, write_graph
 from mmstyle.serving.inputs import PATTERNS
 from mmstyle_plugins.models.predictor import _POOLS
 
-SCRIPT = re.search(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+SCRIPT = re.search(r"```python\n(.*?)```", (ROOT / "docs/ship.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 SHALLOW = {"backbone.transformer.layers": 1, "normalizer.sadlan.stepped": False, "fusion.rmfn.stages": 2}
 BARE = {"use.backbone": "identity", "model.predictor.pool": "mean"}
 
