@@ -124,8 +124,8 @@ def test_parameter_counts_on_mosis_widths():
 
 
 def test_fusions_say_what_alignment_they_got():
-    assert "only resampled" in build({"use.fusion": "mag"}).notes[-1]
-    assert "one frame a word" in build({"use.fusion": "raven"}, aligned=True).notes[-1]
+    assert "only resampled" in build({"use.fusion": "mag"}).notes[-1].text
+    assert "one frame a word" in build({"use.fusion": "raven"}, aligned=True).notes[-1].text
 
 
 def test_a_tensor_too_large_is_refused_with_the_way_out():
