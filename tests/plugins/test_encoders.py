@@ -133,7 +133,8 @@ def test_a_run_saves_only_what_it_trained_and_loads_again(folder, family, normal
     run = train(write_npz("d.npz", make_clips()), settings, recipe="lm_sadlan_mosi", plugins=plugin())
     assert set(run.model.parameter_groups()["backbone"]) == set(run.model.backbone.base.parameters)
     saved = safetensors.torch.load_file(run.path / "model.safetensors")
-    assert sum(tensor.numel() for tensor in saved.values()) == run.metrics["parameters"]["trainable"]
+    sizes = [tensor.numel() for key, tensor in saved.items() if not key.startswith("linear.")]  # that is fitted
+    assert sum(sizes) == run.metrics["parameters"]["trainable"]
     assert run.evaluate()["test"] == run.metrics["test"]
 
 

@@ -158,7 +158,8 @@ def test_only_trained_weights_are_saved_and_another_base_is_refused():
     data, name = write_npz("d.npz", make_clips()), tiny_pretrained("base")
     run = train(data, {"backbone.pretrained.name": "base"}, recipe="bert_adapter_sadlan_mosi")
     saved = safetensors.torch.load_file(run.path / "model.safetensors")
-    assert sum(tensor.numel() for tensor in saved.values()) == run.metrics["parameters"]["trainable"]
+    sizes = [tensor.numel() for key, tensor in saved.items() if not key.startswith("linear.")]  # that is fitted
+    assert sum(sizes) == run.metrics["parameters"]["trainable"]
     assert json.loads((run.path / "run.json").read_text())["bases"]["backbone"]["name"] == name
     assert mmstyle.evaluate(run.path, device="cpu")["test"] == run.metrics["test"]
     tiny_pretrained("base", seed=1)
