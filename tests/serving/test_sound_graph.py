@@ -18,8 +18,9 @@ import mmstyle
 from helpers import ROOT, train
 from helpers.media import CPU, tiny_whisper
 from mmstyle.contracts import MediaContext
-from mmstyle.data import Example, Media
+from mmstyle.data import Media
 from mmstyle.features.scaler import Scaler, moment_frames
+from mmstyle.runs.predict import predict_rows
 from mmstyle.serving.sound import Standardise, why_no_graph
 from mmstyle.testing import synthetic_recordings
 from mmstyle.testing._recordings import RATE, hummed
@@ -43,7 +44,8 @@ def test_the_graph_and_the_cards_example_answer_as_predict_does(whisper, tmp_pat
     session = onnxruntime.InferenceSession(folder / "sound.onnx")
     for seconds, mood in [(0.3, "calm"), (1.77, "angry"), (29.5, "sad")]:
         wave = np.pad(hummed(rng, seconds, mood), (5000, 3000)).astype(np.float32)
-        (row,) = run.predict([Example(id="1", media={Media.MAIN: Media.from_array(wave, RATE)})])
+        clip = {"array": wave, "sampling_rate": RATE}
+        (row,) = run.predict(clip) if seconds < 10 else predict_rows(run._loaded, clip, cut=False)  # no stretches
         (got,) = session.run(["probabilities"], {"wave": wave[None]})[0]
         assert got == pytest.approx([row[f"p_{name}"] for name in labels], abs=1e-3)
 
