@@ -100,7 +100,8 @@ def _survey_files(paths: Mapping[Path, bool], jobs: int) -> dict[Path, File | st
             return [_recent(compute, batch[0], keys[batch[0]])]
 
         items = [Item(key, _guessed_seconds(stamps[path][0]), path) for path, key in keys.items()]
-        faults = complete(store, items, lambda: work, jobs=jobs, label=label)
+        shown = label if len(items) > 1 else ""  # one file has no progress to show
+        faults = complete(store, items, lambda: work, jobs=jobs, label=shown)
         found.update({path: faults[key] for path, key in keys.items() if key in faults})
         return {path: store.details(key) for path, key in keys.items() if key not in faults}
 
