@@ -60,7 +60,7 @@ def test_the_run_folder_holds_the_best_epoch_and_predicts_from_anywhere(tmp_path
     assert mmstyle.evaluate(".") == {split: run.metrics[split] for split in ("valid", "test")}
     mmstyle.predict(".", data, out="p.csv")
     saved, again = read_csv("predictions/test.csv"), read_csv("p.csv")[30:]
-    assert list(saved[0]) == list(again[0]) == ["id", "label", "prediction"]
+    assert list(saved[0]) == list(again[0]) == ["id", "label", "prediction", "note"]
     assert [float(r["prediction"]) for r in again] == pytest.approx([float(r["prediction"]) for r in saved], abs=1e-5)
     errors = [abs(float(row["label"]) - float(row["prediction"])) for row in saved]
     assert np.mean(errors) == pytest.approx(run.metrics["test"]["mae"], abs=1e-6)
@@ -277,7 +277,7 @@ def test_mosei_and_iemocap_train_on_their_real_widths_and_label_shapes():
     run = mmstyle.run("stt_iemocap", overrides={"train.epochs": 1})
     rows = read_csv(run.path / "predictions/test.csv")
     assert [row["label"] for row in rows] == ["happy+sad", "happy", "sad", "angry"]
-    assert list(rows[0])[3:] == ["p_neutral", "p_happy", "p_sad", "p_angry"]
+    assert list(rows[0])[3:] == ["p_neutral", "p_happy", "p_sad", "p_angry", "note"]
     assert "f1_angry" in run.metrics["test"]
 
 
