@@ -61,16 +61,23 @@ def timeline(
     writers += [_plot_writer(plot, len(opened))] if plot is not None else []
     builder = _builder(run, words, overrides, device, as_list(plugins))
     rows, told, finished = builder.timeline, 0, False
+
+    def tell() -> None:
+        nonlocal told
+        while on_row and told < len(rows):
+            told += 1
+            on_row(rows[told - 1])
+
     try:
         for recording, own in zip(opened, each, strict=True):
             with _progress(recording) as show:
                 for progress in builder.add(recording, own):
                     show(progress)
-                    if on_row:
-                        for row in rows[told:]:
-                            on_row(row)
-                    told = len(rows)
+                    tell()
         finished = True
+    except KeyboardInterrupt:
+        tell()
+        raise
     finally:
         for save in writers if finished or rows else ():
             save(rows)

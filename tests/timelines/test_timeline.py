@@ -147,6 +147,19 @@ def test_ctrl_c_keeps_the_rows_so_far(run, cli, monkeypatch):
     assert "up to 0:05" in err
 
 
+def test_ctrl_c_between_two_rows_loses_none_that_is_known(run):
+    told = []
+
+    def interrupted(row):
+        told.append(row["text"])
+        if len(told) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        mmstyle.timeline(run, {"array": MIXED[:112_000], "sampling_rate": 16_000}, on_row=interrupted)
+    assert told[:3] == WORDS[:3]
+
+
 def test_a_stream_gets_each_row_before_it_ends(run, monkeypatch):
     content, (reading, writing), first, early = (
         media.write_media("a.wav", MIXED).read_bytes(),
