@@ -104,7 +104,8 @@ def with_all_splits(
     corpus, units = corpus.with_splits(splits.tolist()), list(dict.fromkeys(groups.unit for groups in found.values()))
     unit = given.unit or (" and ".join(units) if "test" in made else "")
     sizes = {name: int(np.sum(splits == name)) for name in SPLITS if name in splits}
-    by, folds = _described(found, several=bool(clips[0].corpus)), given.folds or config.folds
+    several = bool(clips[0].corpus) and (given.unit != "corpus" or len(units) > 1)  # else the names hold for one fold
+    by, folds = _described(found, several), given.folds or config.folds
     caveat = caveat_of(corpus, units if "test" in made else [])
     return corpus, Splitting(tuple(made), by, sizes, folds, config.fold, given.text, unit, caveat, names)
 

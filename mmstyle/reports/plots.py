@@ -159,7 +159,7 @@ def intervals(differences: Mapping[str, Difference], label: str) -> Figure:
 def by_speaker(scores: Mapping[str, float], overall: float, title: str) -> Figure:
     """Plot each speaker's score, from the lowest to the highest. Past 30, they have no names."""
     names = sorted(scores, key=scores.__getitem__)
-    axes = (figure := Figure(figsize=(3.9, min(6, max(2.4, 1 + 0.19 * len(names)))))).subplots()
+    axes = (figure := Figure(figsize=(3.9, max(2.4, 1 + 0.19 * len(names)) if len(names) <= 30 else 3.9))).subplots()
     axes.plot([scores[name] for name in names], range(len(names)), "o", markersize=5 if len(names) <= 30 else 3)
     axes.axvline(overall, color=ORANGE, linestyle=":")
     named = names if len(names) <= 30 else []

@@ -64,7 +64,8 @@ def scored_on(clips: ScoredSplit, split: str, caveat: str) -> str:
     units, text = sampled_units(clips), plural(len(clips.id), f"{SPLIT_WORDS[split]} clip")
     if all(kind == "clip" for kind, _ in units):
         return text
-    return f"{text} from {counted(units)}{'' if caveat else ' that training never met'}"
+    new = not caveat and clips.group is not None  # a run that records no groups has not looked for shared speakers
+    return f"{text} from {counted(units)}{' that training never met' * new}"
 
 
 def verdict(lead: Difference, higher_is_better: bool, rival: str) -> str:
