@@ -6,7 +6,6 @@ cost: the time and the peak memory of the command, on one such conversation that
 
 import argparse
 import csv
-import os
 import subprocess
 import sys
 import tempfile
@@ -27,6 +26,14 @@ from mmstyle.data import Media
 
 RATE = 16_000
 TURNS = 20  # for each speaker of a conversation
+
+# A child's peak memory counts its parent's too, so a small process stands between this one and the command.
+_MEASURED = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+"""
 
 Clip = dict[str, str]  # a row of the manifest
 
@@ -107,13 +114,10 @@ def measure_cost(options: argparse.Namespace) -> None:
                 for first in range(0, total := round(minutes * 60 * RATE), len(samples)):
                     file.writeframes(samples[: total - first].tobytes())
             command = [sys.executable, "-m", "mmstyle", "timeline", options.run, f"{folder}/long.wav", *options.flags]
-            began, process = time.perf_counter(), subprocess.Popen([*command, "--out", f"{folder}/rows.csv"])
-            _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                sys.exit("the command failed")
-        wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
-        peak = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-        lines.append([f"{minutes:g}", f"{wall:.0f}", f"{cpu:.0f}", f"{minutes * 60 / cpu:.1f}", peak])
+            began = time.perf_counter()
+            usage = subprocess.check_output([sys.executable, "-c", _MEASURED, *command, "--out", f"{folder}/rows.csv"])
+        wall, (cpu, peak) = time.perf_counter() - began, map(float, usage.split())
+        lines.append([f"{minutes:g}", f"{wall:.0f}", f"{cpu:.0f}", f"{minutes * 60 / cpu:.1f}", f"{peak:.0f}"])
     print(table(["minutes", "wall seconds", "CPU seconds", "playing time / CPU time", "peak MB"], lines))
 
 
