@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Where the demo puts its synthetic recordings, and the run that it trains on them.
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: demo test lint docs install wheel
+.PHONY: demo test test-all lint docs install wheel
 
 demo: install
 	$(BIN)/mmstyle run quickstart
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n 2
+
+test-all: install
+	$(BIN)/pytest -q -n 2 -m ""
 
 lint: install
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: python -m pip install --no-cache-dir "${{ matrix.torch }}" -e ".[test,lint,docs]"
       - run: mmstyle doctor --device cpu
-      - run: python -m pytest -q -n 2
+      - run: python -m pytest -q -n 2 -m ""
       - if: matrix.lint
         run: |
           ruff check .

@@ -248,7 +248,8 @@ def _described(found: dict[str, Groups], several: bool) -> str:
     """Say by what each corpus was split, and why."""
     corpora = defaultdict(list)
     for name, groups in found.items():
-        size = f" ({groups.count} clusters of like voices)" if groups.unit == "voice" else ""
+        clusters = f" ({groups.count} clusters of like voices, which only approximate the speakers)"
+        size = clusters if groups.unit == "voice" else ""
         corpora[groups.unit + size, f", as {groups.reason}" if groups.reason else ""].append(name)
     return "; by ".join(
         unit + (f" in {' and '.join(names)}" if several else "") + reason for (unit, reason), names in corpora.items()

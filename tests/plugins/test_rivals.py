@@ -12,6 +12,7 @@ import mmstyle
 from helpers import RESUMABLE, make_clips, outcome, train, write_npz
 from helpers.models import WIDTHS, build, make_batch
 from mmstyle import UserError
+from mmstyle.contracts import TrainingBatch
 from mmstyle.contracts import DataSpec, FusionContext, Stream
 from mmstyle.recipe import TrainConfig
 from mmstyle_plugins.fusion.crossmodal import Crossmodal, _Directed
@@ -75,7 +76,8 @@ def test_self_mms_labels_and_losses_are_the_papers():
         assert y[i] + loop.offsets[i, s].item() == pytest.approx((y[i] + before[i, s]) / 2 + generated / 2, abs=1e-5)
 
     torch.manual_seed(0)
-    losses = loop.losses(batch)
+    rows = torch.arange(4)
+    losses = loop.losses(TrainingBatch(batch.text, batch.others, batch.label, rows, speaker=rows, corpus=0 * rows))
     torch.manual_seed(0)
     output, offsets = assembly.model(batch), loop.offsets.numpy()
     errors = np.abs(output.extras["predictions"][..., 0].detach().numpy() - (y[:, None] + offsets))

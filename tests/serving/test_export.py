@@ -47,7 +47,13 @@ def cases():
     yield from ({"use.normalizer": n, "fusion.style.pool": pool, "fusion.style.layers": 0} for n, pool in styled)
 
 
-@pytest.mark.parametrize("settings", list(cases()), ids=lambda settings: "-".join(map(str, settings.values())))
+def case(settings):
+    """A recurrent fusion, a pretrained backbone and STT stand for the rest in `make test`."""
+    usual = {"late", "pretrained", "sadlan"} & set(settings.values())
+    return pytest.param(settings, id="-".join(map(str, settings.values())), marks=[] if usual else pytest.mark.slow)
+
+
+@pytest.mark.parametrize("settings", list(map(case, cases())))
 def test_every_built_in_exports(settings, tiny_bert):
     widths = WIDTHS if settings.get("use.normalizer") == "sadlan" else {"audio": WIDTHS["audio"]}
     assembly = build(SHALLOW | {"backbone.pretrained.name": tiny_bert} | settings, widths)

@@ -183,8 +183,8 @@ def test_an_installed_plugin_is_known_by_the_source_that_its_component_imports(m
 
 def test_a_format_1_study_has_no_verdict_until_it_learns_its_speakers():
     shutil.copytree(ROOT / "tests/promise/format1", ".", dirs_exist_ok=True)
-    assert "before speakers were recorded" in mmstyle.report("study", robustness=False).read_text(encoding="utf-8")
+    assert "do not record their speakers" in mmstyle.report("study", robustness=False).read_text(encoding="utf-8")
     study = mmstyle.ablate("tiny.toml", vary=["use.fusion=none,style"], seeds=2, out="study", device="cpu")
-    assert "before speakers were recorded" not in " ".join(study.table.notes)
+    assert "do not record their speakers" not in " ".join(study.table.notes)
     assert "linear baseline" in table(study)
     assert json.loads(Path("study/study.json").read_text())["format"] == 2

@@ -31,7 +31,8 @@ class Table(Reader):
         label: str | tuple[str, ...] | None = None  # the column with the label, or a list of columns of numbers
         split: str | None = None  # the column that says train, valid or test
         speaker: str | None = None  # the column that says who speaks
-        unknown: tuple[str, ...] = UNKNOWN  # what that column holds where the speaker is not known, in any letter case
+        # what that column holds for nobody, in any letter case; by default "unknown", "n/a", "?" and the like
+        unknown: tuple[str, ...] | None = None
         id: str | tuple[str, ...] | None = None  # the column, or the columns, that name a clip
         file: str | None = None  # the column with each clip's recording, as a path from the table's folder
         path: str = ""  # a pattern that builds that path from columns, such as "../Audios/{FileName}"
@@ -68,7 +69,8 @@ class Table(Reader):
             if not (fields := FIELD.findall(config.path)):
                 raise ValueError('data.table.path: must name a column in braces, as in "../Audios/{FileName}"')
             named["path"] = fields
-        self.options = Options("data.table", named, config.path, config.time_unit, config.unknown, config.infer)
+        unknown = UNKNOWN if config.unknown is None else config.unknown
+        self.options = Options("data.table", named, config.path, config.time_unit, unknown, config.infer)
 
     def read(self) -> Corpus:
         if self.source.path.is_dir():
