@@ -1,6 +1,7 @@
 """A linear path from the modalities besides text straight to a model's outputs."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 import torch
 import torch.nn.functional as F
@@ -42,7 +43,8 @@ class LinearPath(nn.Module):
     def forward(self, batch: Batch) -> Tensor:  # -> [B, outputs]
         if self.training and self.held_out is not None and isinstance(batch, TrainingBatch):
             return self.held_out[batch.rows]
-        with torch.autocast(self.bias.device.type, enabled=False):
+        kind = self.bias.device.type
+        with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
             return self._centred(*self._features(batch.others)) @ self.weight + self.bias
 
     def _features(self, others: Streams) -> tuple[Tensor, Tensor]:

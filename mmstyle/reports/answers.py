@@ -98,8 +98,8 @@ def _confidences(folder: RunFolder, split: str) -> list[tuple[float, bool]]:
     if clips.label_kind != "class" or not path.is_file():
         return []
     with reading(path, "predictions"), path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [(row, [row.get(f"p_{name}") or "" for name in clips.label_names]) for row in csv.DictReader(file)]
-        return [(max(map(float, cells)), row["label"] == row["prediction"]) for row, cells in rows if all(cells)]
+        rows = [(row, [row[key] for key in row if key.startswith("p_") and row[key]]) for row in csv.DictReader(file)]
+        return [(max(map(float, cells)), row["label"] == row["prediction"]) for row, cells in rows if cells]
 
 
 def reliability_bins(sure: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -96,7 +96,7 @@ class Answers:
                 "for one answer. A timeline takes more, but no typed words"
             )
         missing = self.lacking + self.recorded * (recording is None)
-        with self._request(recording, notes := []):
+        with self._request(recording, notes := list[Note]()):
             if text.strip() and not self.reads_words:
                 warn(Note("unread words", "this run was trained without words, so it did not read those typed"))
             row = self._row(recording, words or None, missing)
@@ -132,7 +132,7 @@ class Answers:
     def rewrite(self, text: str, to: str, strength: float) -> Row:
         if not _checked(text).strip():
             raise UserError("type a sentence")
-        with self._request(None, notes := []), self.loaded.pinned(), warnings.catch_warnings(action="ignore"):
+        with self._request(None, notes := list[Note]()), self.loaded.pinned(), warnings.catch_warnings(action="ignore"):
             lines = self.loaded.family.transfer(self.loaded.scorer({}), text.split("\n"), to, strength, None)
         return {"rewrite": "\n".join(lines), "notes": list(map(str, notes))}
 

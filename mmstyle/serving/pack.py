@@ -91,7 +91,7 @@ def _names_columns(value: object) -> bool:
 
 def _by_key(tables: Tables, prefix: str = "") -> dict[str, Any]:
     """Return every value that is no table, by its whole key."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in tables.items():
         values |= _by_key(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
     return values

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
@@ -59,11 +60,12 @@ class Colours:
         """Return each class with its colour, or five steps of the first number."""
         if not self.targets:
             return list(self.classes.items())
-        steps = (float(self.scale.norm.inverse(step / 4)) for step in range(5))
+        low, high = self.scale.get_clim()
+        steps = (low + (high - low) * step / 4 for step in range(5))
         return [(f"{self.targets[0]} {value:.3g}".lstrip(), self._of_number(value)) for value in steps]
 
     def _of_number(self, value: float) -> str:
-        return to_hex(self.scale.cmap(self.scale.norm(value)))
+        return to_hex(self.scale.to_rgba(np.array([value]))[0])
 
 
 def picture(timeline: Timeline, ending: str = ".png") -> bytes:

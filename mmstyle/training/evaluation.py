@@ -1,5 +1,6 @@
 """Running a model over a whole split, without gradients. Always in fp32, so that scores hold on any device."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -16,20 +17,28 @@ from mmstyle.training.loader import batch_to
 
 T = TypeVar("T")
 
+_lock = threading.Lock()
+_precisions: list[list[str]] = []  # one entry for each block that is running; the first has the user's settings
+
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """Compute in true fp32. By default cuDNN rounds the inputs of convolutions and LSTMs to TF32's 10 bits."""
+    """Compute in true fp32. By default cuDNN rounds the inputs of convolutions and LSTMs to TF32's 10 bits.
+
+    The settings are global, so among threads the last block to end puts them back.
+    """
     cudnn: Any = torch.backends.cudnn
     backends: list[Any] = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul]
-    before = [backend.fp32_precision for backend in backends]
-    try:
+    with _lock:
+        _precisions.append([backend.fp32_precision for backend in backends])
         for backend in backends:
             backend.fp32_precision = "ieee"
+    try:
         yield
     finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
+        with _lock:
+            for backend, precision in zip(backends, _precisions.pop(), strict=True):
+                backend.fp32_precision = precision
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ import mmstyle
 from helpers import make_clips, predictions, train, write_npz
 from mmstyle.contracts import DataSpec
 from mmstyle.nn.ridge import fit_ridge
+from mmstyle.training.evaluation import without_tf32
 from mmstyle_plugins.tasks._calibration import calibration_error, inverse_temperature
 from mmstyle_plugins.tasks.multilabel import Multilabel
 
@@ -108,3 +109,11 @@ def test_scoring_turns_tf32_off_and_then_back():
     run.predict(path)
     assert set(seen) == {"ieee"}
     assert torch.backends.cudnn.rnn.fp32_precision == before == "tf32"
+
+
+def test_tf32_comes_back_after_blocks_that_overlap_as_threads_do():
+    first, second = without_tf32(), without_tf32()
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    second.__exit__(None, None, None)
+    assert torch.backends.cudnn.allow_tf32  # torch.export reads this, and fails if it disagrees with the new flags

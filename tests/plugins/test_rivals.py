@@ -12,8 +12,7 @@ import mmstyle
 from helpers import RESUMABLE, make_clips, outcome, train, write_npz
 from helpers.models import WIDTHS, build, make_batch
 from mmstyle import UserError
-from mmstyle.contracts import TrainingBatch
-from mmstyle.contracts import DataSpec, FusionContext, Stream
+from mmstyle.contracts import DataSpec, FusionContext, Stream, TrainingBatch
 from mmstyle.recipe import TrainConfig
 from mmstyle_plugins.fusion.crossmodal import Crossmodal, _Directed
 from mmstyle_plugins.fusion.misa import MISA

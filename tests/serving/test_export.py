@@ -110,6 +110,7 @@ def test_word_vectors_go_into_the_graph_and_a_model_of_text_takes_nothing_else()
 
 
 @pytest.mark.parametrize("model", ["linear", "self_mm"])
+@pytest.mark.slow
 def test_the_other_models_export(model):
     clips = make_clips(24, {"audio": 2})
     settings = {"use.model": model, "use.loop": "self_mm", "use.backbone": "identity"} if model == "self_mm" else {}
@@ -121,6 +122,7 @@ def test_the_other_models_export(model):
     assert got["prediction"] == pytest.approx(row["prediction"], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_frozen_encoder_exports_with_its_tokenizer(tiny_bert):
     settings = {"backbone.pretrained.name": tiny_bert}
     run = train(write_npz("clips.npz", make_clips(24)), settings, "bert_frozen_mosi")

@@ -70,7 +70,7 @@ def test_a_grid_gives_the_runs_that_run_gives_and_repeats_none():
     results = Results(study.path)  # the rank follows validation, whatever test says
     for cell, valid, test in zip(results.cells, (0.1, 0.2), (0.9, 0.0), strict=True):
         for run in cell.runs:
-            run.metrics["valid"]["mae"], run.metrics["test"]["mae"] = valid, test
+            run.metrics.splits["valid"]["mae"], run.metrics.splits["test"]["mae"] = valid, test
     assert [row[1] for row in Comparison(results).table().rows] == ["1", "2", "", ""]
 
     times = {path: path.stat().st_mtime_ns for path in study.path.glob("*/*/metrics.json")}
@@ -80,6 +80,7 @@ def test_a_grid_gives_the_runs_that_run_gives_and_repeats_none():
         ablate(overrides=SMALL | {"train.lr": 0.1})
 
 
+@pytest.mark.slow
 def test_a_failed_or_crashed_cell_is_shown_and_the_rest_go_on(cli):
     Path("crash.py").write_text(CRASHES)
     Path("study.toml").write_text(
@@ -246,6 +247,7 @@ def test_reports_in_a_real_browser(browser):
     assert "data cannot be read" in browser(mmstyle.report(run, robustness=False)).inner_text("body")
 
 
+@pytest.mark.slow
 def test_a_rewriters_report_and_study_in_a_real_browser(browser):
     data = write_lines("lines", {"a$b": "<b>", "c": "<script>"}, counts=(12, 6, 12))
     study = mmstyle.ablate(

@@ -120,7 +120,8 @@ def test_a_base_model_may_move():
     Path("base").rename("moved")
     edit("bert/recipe.toml", 'name = "base"', 'name = "moved"')
     run = mmstyle.load("bert", device="cpu")
-    assert run.evaluate()["test"] == pytest.approx(run.metrics["test"], abs=1e-4)
+    scores, stored = run.evaluate()["test"], run.metrics["test"]  # the stored run has fewer metrics
+    assert {name: scores[name] for name in stored} == pytest.approx(stored, abs=1e-4)
 
 
 @pytest.mark.usefixtures("saved")
@@ -173,7 +174,7 @@ def test_a_resume_takes_a_lower_rate_and_records_it(how, monkeypatch):
     assert later == [first, first]
     facts = json.loads(Path("run/run.json").read_text(encoding="utf-8"))
     assert facts["changes"] == [{"step": 4, "settings": {"train.lr": ["0.02", "0.0"]}}]
-    assert "after step 4, train.lr went from 0.02 to 0.0" in facts["notes"]
+    assert "after step 4, train.lr went from 0.02 to 0.0" in [note["text"] for note in facts["notes"]]
     assert resumed.evaluate()["valid"] == first
     with pytest.raises(UserError, match="has finished"):
         mmstyle.resume("run", overrides={"train.epochs": 9})
@@ -233,7 +234,7 @@ def test_after_a_full_disk_at_the_start_the_same_command_works(monkeypatch, cli)
 
     command = ("run", "quickstart", *flags(TINY | SMALL["quickstart"]), "--out", "run")
     with monkeypatch.context() as patch:
-        patch.setattr(record, "write_json", full)
+        patch.setattr(record, "write_record", full)
         status, _, stderr = cli(*command)
     assert status == 1
     assert "run.json: No space left on device. When that is put right, give the same command again" in stderr

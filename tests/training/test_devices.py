@@ -83,6 +83,7 @@ def test_two_ranks_give_one_processs_weights_and_metrics():
 
 
 @linux
+@pytest.mark.slow
 def test_two_ranks_train_the_vae_and_score_each_sentence_once():
     settings = TINY | SMALL["vae_quickstart"] | {"train.epochs": 2, "train.batch_size": 7}
     Path("threads.py").write_text(THREADS_AT_EXIT)
@@ -109,6 +110,7 @@ def test_a_failure_on_one_rank_ends_both_with_its_message():
 
 
 @linux
+@pytest.mark.slow
 def test_with_no_launcher_to_end_it_the_other_rank_names_the_one_that_failed():
     Path("failing.py").write_text(FAILS_ON_RANK_1)
     command = [sys.executable, "-m", "mmstyle", "run", "quickstart", "--device", "cpu", "--out", "run"]

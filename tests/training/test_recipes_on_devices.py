@@ -63,7 +63,7 @@ def shrunk(name, models):
     if recipe.data.context.turns:
         return write_dialogues("dialogues", 8), settings
     task = recipe.component(AnyTask) if "task" in recipe.use else None
-    if task and hasattr(task, "vocabulary"):  # it rewrites
+    if task and task.vocabulary:  # it rewrites
         return write_lines("lines", counts=(4, 1, 1)), settings
     names = {"audio", "vision", *(recipe.data.modalities or ()), *recipe.data.windows}
     clips, labels = make_clips(16, dict.fromkeys(sorted(names), 4)), {}

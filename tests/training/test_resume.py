@@ -49,6 +49,7 @@ def test_early_stopping_survives_a_resume(monkeypatch):
 
 
 @posix
+@pytest.mark.slow
 def test_sigkill_during_a_write_and_at_random_moments():
     settings = {"data.synthetic.clips": 100, "train.epochs": 6, "train.checkpoint_minutes": 0}
     Path("dies.py").write_text(DIES_WHILE_SAVING)
