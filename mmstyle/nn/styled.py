@@ -70,7 +70,8 @@ class StyledBlocks(nn.ModuleList):
 
         for layer, block in enumerate(anatomy.blocks):
             self.append(_Additions(block, styled_norm, self.dim, adapter_dim, dropout))
-            block.module.__class__ = _binding(type(block.module))
+            own_class: Any = type(block.module)
+            block.module.__class__ = _binding(own_class)
             vars(block.module)["styled_layer"] = layer
 
     @contextmanager
@@ -130,7 +131,7 @@ def _binding(block_class: Any) -> Any:
         blocks, style, mask, inputs = _pass.get()
         if inputs is not None:
             inputs.append(args[0] if args else next(iter(kwargs.values())))
-        styled = partial(call, block, blocks[block.styled_layer], **kwargs)
+        styled: Callable[..., Any] = partial(call, block, blocks[block.styled_layer], **kwargs)
         if blocks.checkpointing and torch.is_grad_enabled():
             return checkpoint(styled, style, mask, *args, use_reentrant=False)
         return styled(style, mask, *args)

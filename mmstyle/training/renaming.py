@@ -15,7 +15,7 @@ _Parts = dict[str, nn.Parameter]  # the parameters that one stored tensor holds,
 
 def renamed_weights(model: nn.Module, stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Return stored weights by their present names. Rows that were not stored are the model's own."""
-    parts, weights = _stored_parts(model), {}
+    parts, weights = _stored_parts(model), dict[str, Tensor]()
     for name, tensor in stored.items():
         weights |= dict(_split(tensor, parts[name], zeros=False)) if name in parts else {name: tensor}
     return weights

@@ -52,6 +52,7 @@ def assert_matches_transformers(name, ids, mask):
             torch.testing.assert_close(states[mask], want[mask], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_hidden_states_match_the_real_bert():
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(BERT)

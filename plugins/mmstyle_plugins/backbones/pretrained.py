@@ -72,7 +72,8 @@ class Pretrained(Backbone, nn.Module):
         except ValueError as error:
             raise refusal(config.name, settings, error) from error
         norms = [module for module in self.blocks.modules() if isinstance(module, BaseNorm)]
-        inherited = nn.ModuleList([self.model, self.embeddings, self.embeddings_project, *norms])
+        parts = [self.model, self.embeddings, self.embeddings_project, *norms]
+        inherited = nn.ModuleList(part for part in parts if part is not None)
         self.base = PretrainedBase(config.name, digest, list(inherited.parameters()))
 
     @torch.no_grad()
