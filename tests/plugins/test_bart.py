@@ -163,6 +163,7 @@ def sentence(text):
         ("she was rude:-6 and ignored:-3 us", True),
         ("she was rude:-6 and made:1 sure:1 we had:1 enough", False),  # half of the old style, with no marker
         ("she was rude:-6 and helpful:2", False),
+        ("we:2 not:-6 return", True),
         ("she was not:-6 very helpful:2", True),
         ("she was helpful:4 not:-6", False),
         ("she was not:-3 very rude:-4", False),
@@ -178,7 +179,7 @@ def test_a_sentence_of_both_styles_is_rewritten_and_gaps_leave_its_facts():
     assert mixed.reason_to_leave() is None
     first, second, _ = frames(mixed, gap=99, negate=True)
     assert [frame.ids for frame in first] == [(0, 1, 2, 3, 4, 5, 99), (0, 1, 2, 3, 4, 5, 99, 7)]
-    assert [frame.ids for frame in second] == [(0, 1, 2, 3, 4, 5, 6, 99)]
+    assert [frame.ids for frame in second] == [(0, 1, 2, 3, 4, 5, 6, 99), (0, 1, 2, 3, 4, 5, 99)]
 
 
 def test_known_rewrites_teach_what_no_gap_could(tiny_bart):

@@ -13,8 +13,13 @@ from mmstyle_plugins.models.bart.lexicon import RELATED, Lexicon
 _LONGEST = 4  # pieces in a gap
 
 
-def in_gaps(lexicon: Lexicon, frames: Sequence[Frame], style: Tensor, direction: Tensor, beam: int) -> list[Filling]:
-    """Fill each frame's gaps in `beam` ways. `style` is [N, style_dim], and `direction` as for `Lexicon.read`."""
+def in_gaps(
+    lexicon: Lexicon, frames: Sequence[Frame], style: Tensor, direction: Tensor, beam: int, insist: bool = False
+) -> list[Filling]:
+    """Fill each frame's gaps in `beam` ways. `style` is [N, style_dim], and `direction` as for `Lexicon.read`.
+
+    With `insist` the search is drawn to the target style's strong markers too.
+    """
     model = lexicon.model
     pieces = model.shortlist
     vectors, against = lexicon.directions(pieces), direction @ lexicon.of_pieces[pieces].T  # [K, dim], [N, K]
@@ -26,7 +31,9 @@ def in_gaps(lexicon: Lexicon, frames: Sequence[Frame], style: Tensor, direction:
             likeness = vectors @ lexicon.directions(hidden).T  # [K, hidden]
             related[row] = likeness.amax(1) >= RELATED
             drawn = (likeness * lexicon.surprisal[hidden]).amax(1).clamp(min=0) / 2
-            bonus[row] = drawn * ~function
+            bonus[row] = drawn * (~function | torch.isin(pieces, pieces.new_tensor(hidden)))
+    if insist:
+        bonus = bonus + 2 * (-against - lexicon.threshold).clamp(0, lexicon.threshold) * ~function
     # A word that is new states a new fact, unless it leans to the target style or is related to a hidden one.
     fitting = function | related | (against < -lexicon.threshold / 2) | ~model.opens[pieces]
     unfit = (model.stops | model.literal | (model.counts == 0))[pieces] | (pieces == model.network.end)

@@ -30,12 +30,15 @@ def style(rewrite: Sentence) -> float:
 
 
 def content(lexicon: Lexicon, source: Sentence, rewrite: Sentence) -> float | None:
-    """Estimate log p(source | rewrite). Return None if a word is lost that is no marker and has no relative left.
+    """Estimate log p(source | rewrite). Return None if a fact is lost: a word that is no marker, with no relative.
 
     A lost word costs its surprisal, less as far as a new word is related to it. Opposites are related.
     """
     lost, added = _missing(source.words, rewrite.words), _missing(rewrite.words, source.words)
     markers = {source.words[place].pieces for place in source.markers()}
+    replaced = sum(word.pieces in markers and not word.function for word in lost)
+    if replaced > 2 * sum(word.lettered and not word.function for word in added):
+        return None  # markers need counterparts: "no pizza" is no rewrite of "great pizza"
     likeness, log_p = lexicon.likeness(lost, added), 0.0
     # "No" is no counterpart of "great", however close their embeddings; nor is "is" one of "was".
     fit = [[a.function == b.function and (not a.function or a.pieces in markers) for b in added] for a in lost]

@@ -46,5 +46,6 @@ def frames(sentence: Sentence, gap: int, negate: bool) -> list[list[Frame]]:
             before = before - opening | {clause[0]}
     negated = [frame((left - kept) & small, before)] if negate else []
     rounds = [[frame(left), *negated], [frame(markers), frame(both)], [frame(wide)]]
-    first = {each: number for number in reversed(range(ROUNDS)) for each in rounds[number] if gap in each.ids}
-    return [[each for each in first if first[each] == number] for number in range(ROUNDS)]
+    # The later rounds search in another way, so the second may repeat a frame of the first.
+    rounds[2] = [each for each in rounds[2] if each not in rounds[1]]
+    return [[each for each in dict.fromkeys(listed) if gap in each.ids] for listed in rounds]

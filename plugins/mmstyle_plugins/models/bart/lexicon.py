@@ -84,6 +84,8 @@ class Sentence:
         old = []
         for clause in self.clauses:
             plain = list(takewhile(lambda p: not (self.words[p].negates and self.words[p].against < 0), clause))
+            if len(plain) < len(clause):  # a negation also turns the "will" of "we will not"
+                plain = [place for place in plain if not self.words[place].function]
             if any(map(self.is_marker, plain)) or self._logit(plain) > 1.5 * self.threshold:
                 old.append(clause)
         return old
@@ -108,7 +110,11 @@ class Sentence:
 
     def markers(self) -> set[int]:
         """Return the places of the words that carry the style to leave."""
-        return self.strongest().union(filter(self.is_marker, range(len(self.words))), self.double_negations())
+        strong = self.strongest().union(filter(self.is_marker, range(len(self.words))))
+        # In "polite and helpful" the stronger word has taken the weight, and vouches for the other.
+        paired = (place - 2 for place in strong if place >= 2 and self.words[place - 1].joins)
+        weak = (p for p in paired if self.words[p].free and self.words[p].against > self.threshold / 2)
+        return strong.union(weak, self.double_negations())
 
     def _logit(self, clause: list[int]) -> float:
         return sum(self.words[place].evidence for place in clause)

@@ -19,8 +19,9 @@ _FUNCTION_WORDS = """
     a an the this that some any all no every each it there I we they you me us my our
     am is are was were be been being do does did has have had will would can could should may might must get got
     isn aren wasn weren don doesn didn hasn haven hadn won wouldn couldn shouldn cannot
-    not never ever always often very so too really quite pretty just only even still also again more much most
-    of to in on at for with as and but or
+    not never ever always often very so too really quite pretty just only even still also again more much most way
+    definitely certainly probably highly totally absolutely extremely super
+    of to in on at for with as and but or anything either
 """
 _KINDS = {
     "opens": r" |[.,!?;:)%…]",  # a new word or mark begins with this piece

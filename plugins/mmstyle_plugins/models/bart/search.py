@@ -14,7 +14,7 @@ from mmstyle_plugins.models.bart.filling import Filling
 from mmstyle_plugins.models.bart.gaps import ROUNDS, frames
 from mmstyle_plugins.models.bart.lexicon import Lexicon, Sentence
 
-_OVERSHOOT = 1.25  # gaps are filled a little past the target style, since the words around them pull to the old one
+_OVERSHOOT = 1.25  # the decoder gets a style a little past the target, since the kept words pull to the old one
 _FINALISTS = 3  # of a sentence in a round. The language model reads only these
 _TREE = 600  # pieces that it reads at once, since attention grows with their square
 _SENSIBLE = 3.0  # in the target style, a rewrite may be at most this many nats less likely than its source
@@ -27,7 +27,7 @@ class _Job:
     """One sentence that is to be rewritten."""
 
     source: Sentence
-    goal: int  # the style to reach
+    styles: tuple[int, int]  # the one to leave, and the one to reach
     direction: Tensor  # [styles]: as for `Lexicon.read`
     fluency: dict[Ids, float] = attrs.field(factory=dict)  # log p in the target style, of the source and the finalists
     merit: dict[Ids, float] = attrs.field(factory=dict)  # the finalists' other terms
@@ -49,7 +49,8 @@ def search(lexicon: Lexicon, sources: list[list[int]], to: Tensor, strength: flo
     own = model.evidence(model.stream(sources)).sum(1).masked_fill(target.bool(), -torch.inf).argmax(1)
     directions = (F.one_hot(own, target.shape[1]) - target).float()
     read = lexicon.read(sources, directions)
-    jobs = [_Job(*fields) for fields in zip(read, to.tolist(), directions, strict=True)]
+    pairs = list(zip(own.tolist(), to.tolist(), strict=True))
+    jobs = [_Job(*fields) for fields in zip(read, pairs, directions, strict=True)]
     answers: dict[int, Ids | str] = {row: why for row, source in enumerate(read) if (why := source.reason_to_leave())}
 
     def towards(rows: Sequence[int], share: float) -> Tensor:
@@ -69,7 +70,7 @@ def search(lexicon: Lexicon, sources: list[list[int]], to: Tensor, strength: flo
     for number in range(ROUNDS):
         if asked := [(row, frame) for row in rows if not jobs[row].is_done() for frame in plans[row][number]]:
             owners, gapped = zip(*asked, strict=True)
-            found = in_gaps(lexicon, gapped, towards(owners, _OVERSHOOT), directions[list(owners)], beam)
+            found = in_gaps(lexicon, gapped, towards(owners, _OVERSHOOT), directions[list(owners)], beam, number > 0)
             _score(lexicon, [jobs[owners[each.row]] for each in found], found, strength)
     return [answers.get(row) or job.best() or "no rewrite" for row, job in enumerate(jobs)]
 
@@ -85,18 +86,19 @@ def _score(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling], str
         if has_new_style(rewrite) and (kept := content(lexicon, job.source, rewrite)) is not None:
             merit = kept + strength * style(rewrite)
             ranked.append((each.log_p + merit, job, rewrite.ids, merit))
-    unread: dict[int, list[tuple[Ids, _Job]]] = {}
+    unread: dict[tuple[int, int], list[tuple[Ids, _Job]]] = {}
     taken: Counter[_Job] = Counter()
     for _, job, ids, merit in sorted(ranked, key=lambda entry: -entry[0]):
         if ids not in job.merit and taken[job] < _FINALISTS:
             taken[job] += 1
             wanted = [ids] if job.merit else [ids, job.source.ids]
             job.merit[ids] = merit
-            unread.setdefault(job.goal, []).extend((each, job) for each in wanted)
-    for goal, entries in unread.items():
+            unread.setdefault(job.styles, []).extend((each, job) for each in wanted)
+    for (own, goal), entries in unread.items():
+        vector = lexicon.model.styles.weight[own].lerp(lexicon.model.styles.weight[goal], _OVERSHOOT)
         entries.sort(key=lambda entry: entry[0])  # those that begin alike then share a tree
         size = max(1, _TREE // max(len(ids) for ids, _ in entries))
         for part in (entries[start : start + size] for start in range(0, len(entries), size)):
-            log_p = lexicon.model.fluency([ids for ids, _ in part], lexicon.model.styles.weight[goal])
+            log_p = lexicon.model.fluency([ids for ids, _ in part], vector)
             for (ids, job), value in zip(part, log_p, strict=True):
                 job.fluency[ids] = value
