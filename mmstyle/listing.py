@@ -108,6 +108,8 @@ def _default(node: ast.expr | None) -> Any:
     if isinstance(node, ast.Call):  # option(default, ...) or attrs.field(default=...)
         if any(k.arg == "factory" and ast.unparse(k.value) == "dict" for k in node.keywords):
             return {}
+        if ast.unparse(node.func) == "alternative_option":  # its argument is the other option's name
+            return None
         node = next(iter([*node.args, *(k.value for k in node.keywords if k.arg == "default")]), None)
     try:
         return ast.literal_eval(node) if node else None

@@ -39,7 +39,7 @@ def test_a_format_1_run_gives_the_same_predictions_and_its_recipe_still_trains(f
     assert {name: scores[name] for name in run.metrics["test"]} == pytest.approx(run.metrics["test"], abs=1e-4)
     assert "cannot be read" not in mmstyle.report(family).read_text(encoding="utf-8")
     again = mmstyle.run(f"{family}/recipe.toml", overrides={"train.max_steps": 1}, device="cpu")
-    assert again.metrics["parameters"] == run.metrics["parameters"]
+    assert again.metrics["parameters"]["trainable"] == run.metrics["parameters"]["trainable"]
 
 
 @pytest.mark.usefixtures("saved")

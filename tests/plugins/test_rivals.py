@@ -75,8 +75,8 @@ def test_self_mms_labels_and_losses_are_the_papers():
         assert y[i] + loop.offsets[i, s].item() == pytest.approx((y[i] + before[i, s]) / 2 + generated / 2, abs=1e-5)
 
     torch.manual_seed(0)
-    rows = torch.arange(4)
-    losses = loop.losses(TrainingBatch(batch.text, batch.others, batch.label, rows, speaker=rows, corpus=0 * rows))
+    origin = dict.fromkeys(["rows", "speaker", "corpus"], torch.arange(4))
+    losses = loop.losses(TrainingBatch(batch.text, batch.others, batch.label, **origin))
     torch.manual_seed(0)
     output, offsets = assembly.model(batch), loop.offsets.numpy()
     errors = np.abs(output.extras["predictions"][..., 0].detach().numpy() - (y[:, None] + offsets))
