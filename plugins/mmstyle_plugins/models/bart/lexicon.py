@@ -14,6 +14,7 @@ from mmstyle_plugins.models.bart.denoiser import Denoiser
 
 RELATED = 0.45  # the cosine of two embeddings from which they are forms of one word, synonyms or opposites
 _COMMON = 20  # occurrences, from which a word's own evidence is trusted
+_ENOUGH = 3000  # training sentences, from which the threshold holds in full
 _RARE = 20_000  # a word that is rarer than one piece in this many may be of another language
 _EVERYDAY = 1500  # BART numbers its pieces by frequency, and the short words of English come before this one
 
@@ -159,6 +160,8 @@ class Lexicon:
         # strongest word: of the word that has one stronger than itself in every second sentence.
         strength, order = (self.of_pieces.amax(1) - self.of_pieces.amin(1)).sort(descending=True)
         stronger = ((counts * words)[order].cumsum(0) < counts[model.network.end] / 2).sum()
+        # On few sentences the regression's penalty shrinks the weights too, most where several markers stand together.
+        threshold *= min(1, max(1 / 6, float(counts[model.network.end]) / _ENOUGH))
         self.threshold = min(threshold, float(strength[stronger.clamp(max=len(order) - 1)]) / 2)
 
     def directions(self, pieces: Tensor | list[int] | slice) -> Tensor:
