@@ -169,7 +169,7 @@ def _notes(prepared: Prepared, rows: dict[str, list[int]]) -> Iterator[Note]:
                 "another fusion",
             )
     if not features.spec.has_text:
-        yield Note("no text", "no clip has text, so the text model reads the same token in each")
+        yield Note("no text", "no clip has text, so the model answers from the other modalities")
 
 
 def check_setting(recipe: Recipe, world: World) -> None:

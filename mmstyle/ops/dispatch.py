@@ -103,4 +103,5 @@ def obstacle_to_kernel(tensors: tuple[Tensor, ...]) -> str | None:
 
 @functools.cache
 def _log_once(asked: str, fuse: bool, device: str) -> None:
-    logger.info(f'sadlan runs its {"triton" if fuse else "torch"} path on {device} (kernel = "{asked}")')
+    if fuse or device != "cpu":  # a CPU has no choice to tell of
+        logger.info(f'sadlan runs its {"triton" if fuse else "torch"} path on {device} (kernel = "{asked}")')

@@ -28,7 +28,7 @@ def study_summary(comparison: Comparison, matrix: Matrix, meanings: Mapping[str,
         how = f"on each of {data} and on all but one of them, with {seeds}, and tested on the corpora left out: {clips}"
     else:
         how = f"on {data} with {seeds}, and scored on {clips}" + f", in {folds} folds" * bool(folds)
-    who = f'The best on validation is "{best.name}". ' if several else ""
+    who = f'Of these, the best on validation is "{best.name}". ' if several else ""
     score = _across(matrix, best, meanings, comparison) if matrix.scores else _within(comparison, best, meanings)
     return [f"{subject} trained {how}.", who + score, *_verdicts(comparison, best, pooled=bool(matrix.scores))]
 
@@ -40,7 +40,7 @@ def _within(comparison: Comparison, best: CellResult, meanings: Mapping[str, str
     if (chance := run.metrics.baseline[split].get(monitor)) is not None:
         rivals.append(f"{figure(chance)} for {wording.constant(run.clips.baseline)}")
     metric = wording.explained(monitor, meanings, comparison.higher_is_better)
-    return f"Its {metric} is {_mean(best.values(split, monitor))}{_against(rivals)}."
+    return f"On {wording.SPLIT_WORDS[split]}, its {metric} is {_mean(best.values(split, monitor))}{_against(rivals)}."
 
 
 def _across(matrix: Matrix, best: CellResult, meanings: Mapping[str, str], comparison: Comparison) -> str:

@@ -47,7 +47,8 @@ def paired(cell: np.ndarray, reference: np.ndarray, units: Sequence[Hashable], e
         return Estimate(mean, reason="one seed cannot show how much runs vary; use --seeds 3 or more")
     if len(numbers) < MIN_UNITS:
         what = "clips" if len(numbers) == len(index) else "speakers"
-        reason = f"it takes {MIN_UNITS} {what} to show how much they vary, and there are {len(numbers)}; try --folds"
+        reason = f"it takes {MIN_UNITS} {what} to show how much they vary, and this split has {len(numbers)}"
+        reason += "; try --folds, with a new --out"
         return Estimate(mean, reason=reason)
 
     sizes, pair = np.bincount(index), [_pseudo_values(scores, index) for scores in (cell, reference)]

@@ -43,8 +43,6 @@ class StyleEncoder(Fusion):
         self.encoder = Encoder(config.dim, config.layers, config.heads, config.dropout, causal=config.causal)
         # The norms start by ignoring the style, to spare the text. With no text, a small corpus would end at chance.
         self.to_token = None if context.data.has_text else nn.Linear(config.dim, context.embed_dim)
-        if self.to_token:
-            self.notes = ["with no words to modulate, the style is added to the constant token too"]
         self.pool = _Attention(config.dim) if config.pool == "attention" else last_step
 
     def before(self, text: Stream, others: Streams) -> Tap:
