@@ -7,7 +7,7 @@ python="${PYTHON:-python}"
 mkdir -p benchmarks/out
 status=0 # one failure must not hide what the other parts would show
 "$python" -m mmstyle doctor | tee benchmarks/out/doctor.txt || status=1
-"$python" -m pytest -q tests/ops tests/training/test_{devices,recipes_on_devices}.py \
+"$python" -m pytest -q -m "" tests/ops tests/training/test_{devices,recipes_on_devices}.py \
   -k "not sm80 and not rank and not stand_in" | tee benchmarks/out/tests.txt || status=1
 "$python" benchmarks/kernel.py "$@" || status=1
 exit $status

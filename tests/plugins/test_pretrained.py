@@ -191,6 +191,7 @@ def test_what_cannot_be_loaded_is_named(tiny_bert):
     refused("bare", "1 of its weights are missing")
 
 
+@pytest.mark.slow
 def test_table_8_runs_on_mmsas_layout_at_moseis_widths(tiny_bert):
     Path("data").mkdir()
     dump("data/mosei/aligned_50.pkl", mmsa_content(make_clips(widths={"audio": 74, "vision": 35}), text_width=768))

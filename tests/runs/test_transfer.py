@@ -32,6 +32,7 @@ def run(tmp_path_factory):
     return mmstyle.run("vae_quickstart", out=tmp_path_factory.mktemp("vae") / "run", device="cpu")
 
 
+@pytest.mark.slow
 def test_the_quickstart_flips_the_style_keeps_the_rest_and_disentangles(run):
     test = run.metrics["test"]
     assert min(test["accuracy"], test["probe_style"], test["ref_bleu"] / 100) > 0.95

@@ -113,6 +113,7 @@ def test_results_from_before_a_plugin_was_edited_are_not_reused(log):
     assert any("tilt.py has been edited" in line for line in log)
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_resumes():
     settings = SMALL | {"train.epochs": 15}
     process = spawn("ablate", "quickstart", "--out", "s", "--device", "cpu", *flags(settings))

@@ -98,6 +98,7 @@ def test_two_ranks_train_the_vae_and_score_each_sentence_once():
 
 
 @linux
+@pytest.mark.slow
 def test_a_failure_on_one_rank_ends_both_with_its_message():
     Path("failing.py").write_text(FAILS_ON_RANK_1)
     done = torchrun("run", "quickstart", "--set", "use.loop=failing", "--plugin", "failing.py", "--out", "run")
