@@ -48,6 +48,7 @@ def test_the_core_names_no_recipe_modality_or_parameter_group():
         if isinstance(node, ast.Constant) and node.value in names - {"linear"}  # a schedule too
         if not name.startswith(("mmstyle/kinds.py", "mmstyle/testing/", "mmstyle/media/decoding.py"))
         if name != "mmstyle/nn/styled.py" or node.value not in ("adapter", "norm")  # it names its own modules
+        if (name, node.value) != ("mmstyle/nn/adapter.py", "adapter")  # the building block brings its own group
     ]
     assert named == []
 

@@ -1,5 +1,6 @@
 """Blocks shared by the components. All of them ignore padding."""
 
+from mmstyle.nn.adapter import Adapter
 from mmstyle.nn.dropout import Dropout
 from mmstyle.nn.groups import grouped_parameters
 from mmstyle.nn.linear_path import LinearPath, masked_moments
@@ -9,6 +10,7 @@ from mmstyle.nn.styled import StyledBlocks
 from mmstyle.nn.transformer import Attention, Encoder, Projection, attention_bias, feed_forward
 
 __all__ = [
+    "Adapter",
     "Attention",
     "Dropout",
     "Encoder",

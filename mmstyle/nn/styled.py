@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 
 import attrs
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from mmstyle.contracts import NormFactory
+from mmstyle.nn.adapter import Adapter
 from mmstyle.nn.anatomy import Block, find_anatomy
 from mmstyle.nn.dropout import Dropout
 
@@ -90,7 +90,7 @@ class _Additions(nn.Module):
             self.add_module(name, norm(site))
             block.module.set_submodule(path, _StandIn(name))
         for name, path in zip(_names("adapter", len(block.projections)), block.projections, strict=True):
-            self.add_module(name, _Adapter(dim, adapter_dim) if adapter_dim else nn.Identity())
+            self.add_module(name, Adapter(dim, adapter_dim) if adapter_dim else nn.Identity())
             block.module.get_submodule(path).register_forward_hook(partial(_after_sublayer, name))
         self.dropout = Dropout(dropout)
 
@@ -146,18 +146,3 @@ def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
-
-
-class _Adapter(nn.Module):
-    """Houlsby et al. (2019): a bottleneck with a skip connection. It starts as the identity."""
-
-    parameter_group = "adapter"
-
-    def __init__(self, dim: int, bottleneck: int) -> None:
-        super().__init__()
-        self.down, self.up = nn.Linear(dim, bottleneck), nn.Linear(bottleneck, dim)
-        nn.init.zeros_(self.up.weight)
-        nn.init.zeros_(self.up.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.up(F.gelu(self.down(x)))

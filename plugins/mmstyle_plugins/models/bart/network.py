@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from mmstyle import hub
 from mmstyle.contracts import BaseNorm, NormFactory, NormSite, PretrainedBase, Stream
-from mmstyle.nn import attention_bias
+from mmstyle.nn import Adapter, attention_bias
 from mmstyle_plugins.models.bart.pieces import KEY
 
 KeysValues = tuple[Tensor, Tensor]  # [B, heads, S, dim / heads] each
@@ -164,7 +164,7 @@ class _DecoderBlock(nn.Module):
             for old in (loaded.self_attn_layer_norm, loaded.encoder_attn_layer_norm, loaded.final_layer_norm)
         )
         self.cross_attention_adapter, self.feed_forward_adapter = (
-            _Adapter(site.dim, adapter_dim) if adapter_dim else nn.Identity() for _ in range(2)
+            Adapter(site.dim, adapter_dim) if adapter_dim else nn.Identity() for _ in range(2)
         )
 
     def forward(self, x: Tensor, memory: Memory, layer: int, bias: Tensor | None = None) -> tuple[Tensor, KeysValues]:
@@ -178,18 +178,3 @@ class _DecoderBlock(nn.Module):
         x = self.cross_attention_norm(x + self.cross_attention_adapter(attended), memory.style, real)
         x = self.feed_forward_norm(x + self.feed_forward_adapter(self.feed_forward(x)), memory.style, real)
         return x, (keys, values)
-
-
-class _Adapter(nn.Module):
-    """A bottleneck with a skip connection. It starts as the identity."""
-
-    parameter_group = "adapter"
-
-    def __init__(self, dim: int, bottleneck: int) -> None:
-        super().__init__()
-        self.down, self.up = nn.Linear(dim, bottleneck), nn.Linear(bottleneck, dim)
-        nn.init.zeros_(self.up.weight)
-        nn.init.zeros_(self.up.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.up(F.gelu(self.down(x)))
