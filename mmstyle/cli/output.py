@@ -42,12 +42,18 @@ def say_metrics(columns: Mapping[str, Mapping[str, float]]) -> None:
 
 
 def say_run(run: Any) -> None:
-    metrics = run.metrics
+    from mmstyle.records.folder import RunFolder
+    from mmstyle.reports.wording import scored_on
+
+    metrics, clips = run.metrics, RunFolder(run.path).read_clips()
     splits = [name for name in ("valid", "test") if name in metrics]
     last = splits[-1]
     corpora = {f"{last}/{name}": own for name, own in metrics.get("by_corpus", {}).get(last, {}).items()}
-    say_metrics({name: metrics[name] for name in splits} | corpora | {f"baseline ({last})": metrics["baseline"][last]})
-    if caveat := metrics.get("caveat"):
-        say(f"\nNote: {caveat}.")
+    baseline = {f"{clips.baseline} baseline ({last})": metrics["baseline"][last]}
+    say_metrics({name: metrics[name] for name in splits} | corpora | baseline)
+    caveat = metrics.get("caveat", "")
+    say(f"\nScored on {scored_on(clips.splits[last], last, caveat)}.")
+    if caveat:
+        say(f"Note: {caveat}.")
     say(f"\nbest epoch {metrics['best_epoch']}, {metrics['parameters']['trainable']:,} trainable parameters")
     say(f"saved in {run.path}")

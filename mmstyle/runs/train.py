@@ -96,6 +96,7 @@ def resume(
     """
     folder, plugins = RunFolder(absolute(run)), as_list(plugins)
     info = folder.read_info()
+    folder.require_unpacked("training")
     if folder.finished:
         if overrides:
             raise UserError(f"--set: {folder.path} has finished. To train again: mmstyle run {folder.recipe} --set ...")

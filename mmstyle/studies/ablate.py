@@ -14,7 +14,7 @@ from mmstyle.errors import Stopped, UserError, suggest
 from mmstyle.recipe.files import DataPaths, Overrides, plain, with_flags
 from mmstyle.records.folder import RunFolder, locked
 from mmstyle.studies.baselines import baselines
-from mmstyle.studies.cells import jobs_for, require_current, row_of, with_earlier, write_cell
+from mmstyle.studies.cells import jobs_for, require_current, require_folds, row_of, with_earlier, write_cell
 from mmstyle.studies.comparison import Table
 from mmstyle.studies.cross import cross_cells
 from mmstyle.studies.launch import Launching
@@ -92,6 +92,9 @@ def ablate(
         raise UserError(f'--reference: no cell is called "{reference}"; {suggest(reference, dict.fromkeys(names))}')
 
     cells = [attrs.evolve(c, written=with_flags(c.written, data, seed)) for c in with_folds(plan.cells, folds)]
+    for row in earlier if folds and not cross else ():  # before the data is read, which can take minutes
+        if row.folder in [cell.folder for cell in cells] and row.finished_seeds(folder):
+            require_folds(row, plain(folds), folder)
     catalog = discover(plugins)
     cells = cross_cells(cells, catalog) if cross else cells
     launching = Launching(cells[0].written, catalog, launcher, jobs, device, folder)

@@ -34,11 +34,16 @@ def with_earlier(named: list[Row], earlier: list[Row], study: Path) -> list[Row]
     kept = {row.folder: attrs.evolve(row, seeds=seeds) for row in earlier if (seeds := row.finished_seeds(study))}
     for folder in kept.keys() & rows.keys():
         then, now = kept[folder], rows[folder]
-        if then.folds != now.folds:
-            had, has = (f"{row.folds} folds" if row.folds else "no folds" for row in (then, now))
-            raise UserError(f"{study / folder}: was begun with {had}, not {has}. Other settings need another --out")
+        require_folds(then, now.folds, study)
         rows[folder] = attrs.evolve(now, seeds=sorted({*then.seeds, *now.seeds}))
     return list((rows if kept.keys() <= rows.keys() else kept | rows).values())
+
+
+def require_folds(earlier: Row, folds: int, study: Path) -> None:
+    """Refuse to go on with a cell in another number of folds."""
+    if earlier.folds != folds:
+        had, has = (f"{count} folds" if count else "no folds" for count in (earlier.folds, folds))
+        raise UserError(f"{study / earlier.folder}: was begun with {had}, not {has}. Other settings need another --out")
 
 
 def require_current(rows: list[Row], checked: list[CheckedCell], study: Path) -> None:

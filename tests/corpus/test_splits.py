@@ -152,6 +152,12 @@ def test_a_run_says_that_it_made_its_splits_and_scores_the_same_ones_later(log, 
     assert f"numpy {np.__version__}" in page
 
 
+def test_the_command_says_on_how_many_speakers_a_run_was_scored(cli):
+    printed = cli("resume", train(write("d.npz", np.linspace(-2, 2, 48))).path)[1]
+    assert "mean baseline (test)" in printed
+    assert "Scored on 12 test clips from 2 speakers that training never met." in printed
+
+
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.sampled_from([0, 12, 30]), st.randoms(use_true_random=False))
 def test_editing_rows_moves_no_training_clip_into_test(speakers, random):

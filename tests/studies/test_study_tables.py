@@ -75,6 +75,9 @@ def test_a_seeds_folds_are_pooled_before_any_metric():
     assert table(study)["majority baseline"]["test macro_f1"] == "0.400"
     with pytest.raises(UserError, match="begun with 2 folds, not no folds"):
         ablate(keys, vary=["train.lr=0.1"])
+    Path("d.npz").write_text("")  # another number of folds is refused before the data is read
+    with pytest.raises(UserError, match="begun with 2 folds, not 3 folds"):
+        ablate(keys, vary=["train.lr=0.1"], folds=3)
 
 
 def test_several_targets_are_pooled_in_their_own_units():
