@@ -151,9 +151,12 @@ def sentence(text):
     """Read words whose logits for the style to leave follow a colon, as in "rude:-4"."""
     words, clause = [], 0
     for number, (word, _, logit) in enumerate(each.partition(":") for each in text.split()):
-        evidence, joins, small = float(logit or 0), word in ("and", "but"), word in ("not", "was", "very", "we")
+        evidence, joins, small = float(logit or 0), word in ("and", "but"), word in ("not", "was", "very", "we", "any")
         clause += joins
-        words.append(Word((number,), evidence, evidence / 2, 5, clause, True, joins, word == "not", small, False, 0))
+        kinds = {"lettered": True, "joins": joins, "negates": word == "not", "function": small, "literal": False}
+        words.append(
+            Word((number,), evidence, evidence / 2, 5, clause, **kinds, needs_negation=word == "any", foreign=0)
+        )
     return Sentence(words, threshold=1.5)
 
 

@@ -24,6 +24,15 @@ def has_new_style(rewrite: Sentence) -> bool:
     return wins and not rewrite.old_clauses() and not rewrite.double_negations()
 
 
+def is_opposite(source: Sentence, rewrite: Sentence) -> bool:
+    """Say whether the style lay in negations alone, and they are gone: "no refills were offered".
+
+    The other words then lean to the old style only by their topic.
+    """
+    plain = not any(word.negates or rewrite.is_marker(place) for place, word in enumerate(rewrite.words))
+    return plain and all(source.words[place].negates for place in source.markers())
+
+
 def style(rewrite: Sentence) -> float:
     """Return log p(target style | rewrite), by its n-grams."""
     return -float(np.logaddexp(0, rewrite.logit))
@@ -36,9 +45,12 @@ def content(lexicon: Lexicon, source: Sentence, rewrite: Sentence) -> float | No
     """
     lost, added = _missing(source.words, rewrite.words), _missing(rewrite.words, source.words)
     markers = {source.words[place].pieces for place in source.markers()}
-    replaced = sum(word.pieces in markers and not word.function for word in lost)
-    if replaced > 2 * sum(word.lettered and not word.function for word in added):
+    replaced = len({word.pieces for word in lost if word.pieces in markers and not word.function})
+    new = sum(word.lettered and not word.function for word in added)
+    if replaced > 2 * new:
         return None  # markers need counterparts: "no pizza" is no rewrite of "great pizza"
+    if new > max(1, sum(word.negates or (word.lettered and not word.function) for word in lost)):
+        return None  # and no more than one each: "great family atmosphere" is no rewrite of "not"
     likeness, log_p = lexicon.likeness(lost, added), 0.0
     # "No" is no counterpart of "great", however close their embeddings; nor is "is" one of "was".
     fit = [[a.function == b.function and (not a.function or a.pieces in markers) for b in added] for a in lost]

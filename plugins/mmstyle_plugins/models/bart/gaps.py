@@ -35,7 +35,9 @@ def frames(sentence: Sentence, gap: int, negate: bool) -> list[list[Frame]]:
         return Frame(tuple(ids), tuple(words[place] for place in sorted(hidden)))
 
     left = widened(markers, -1, small)  # takes in "a", "very" and "did"
-    left |= widened({place for place in markers if words[place].negates}, 1, small)  # and the "even" of "not even"
+    negations = {place for place in markers if words[place].negates}
+    left |= widened(negations, 1, small)  # and the "very" of "not very"
+    left |= {place for place in small if words[place].needs_negation and place > min(negations, default=place)}
     both = widened(left, 1, free)  # and what a negation governs
     wide = widened(widened(both, -1, free), 1, small)
     # To make room for a negation, each clause's strongest marker stays, and gets a gap before it.

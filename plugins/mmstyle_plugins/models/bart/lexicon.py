@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmstyle_plugins.models.bart.denoiser import Denoiser
+from mmstyle_plugins.models.bart.pieces import NEGATED_VERB, POLARITY_ITEM
 
 RELATED = 0.45  # the cosine of two embeddings from which they are forms of one word, synonyms or opposites
 _COMMON = 20  # occurrences, from which a word's own evidence is trusted
@@ -32,6 +33,7 @@ class Word(NamedTuple):
     negates: bool
     function: bool  # it is a function word
     literal: bool  # it is a name, a number, or unknown
+    needs_negation: bool  # as "anything" and "either" do
     foreign: float | None  # 0 for English or a common training word, ½ for a rare one, else 1. None for names and marks
 
     @property
@@ -73,12 +75,15 @@ class Sentence:
         return clauses
 
     def is_marker(self, place: int) -> bool:
-        """Say whether a word carries the style to leave. Before another word it must be twice as strong.
-
-        There it is often part of what a thing is called, as in "sweet tea".
-        """
-        word, last = self.words[place], place + 1 == len(self.words) or self.words[place + 1].joins
-        return word.free and word.against > self.threshold * (1 if last or word.function else 2)
+        """Say whether a word carries the style to leave. How strong it must be depends on where it stands."""
+        word, before = self.words[place], self.words[max(0, place - 2) : place]
+        strong = [abs(each.against) > 2 * self.threshold and not each.function for each in before]
+        last = place + 1 == len(self.words) or self.words[place + 1].joins
+        if word.function or (strong[:1] == [True] and before[-1].joins):  # "comfortable and safe"
+            times = 1
+        else:  # it may be part of what a thing is called, as in "sweet tea", or the thing, as in "great specials"
+            times = 1 if last and strong[-1:] != [True] else 2
+        return word.free and word.against > self.threshold * times
 
     def old_clauses(self) -> list[list[int]]:
         """Return the clauses that have the style to leave, as a whole or by a marker, and that no negation turns."""
@@ -212,6 +217,7 @@ class Lexicon:
             foreign = 1 if not all(pair_seen[:-1]) else 0 if all(common) else 0.5
         # A name may lack its capital. A word that the training text uses as a marker, such as "meh", is none.
         name = (stem in self.model.pieces.names or foreign == 1) and abs(sum(evidence)) < self.threshold
+        negated_verb, needs_negation = bool(NEGATED_VERB.fullmatch(text)), bool(POLARITY_ITEM.fullmatch(text))
         return Word(
             pieces,
             sum(evidence),
@@ -220,8 +226,9 @@ class Lexicon:
             clause[0],
             lettered,
             joins[0],
-            any(negates),
-            all(function),
+            any(negates) or negated_verb,
+            all(function) or negated_verb or needs_negation,
             any(literal) or name,
+            needs_negation,
             foreign if lettered and not any(literal) else None,
         )

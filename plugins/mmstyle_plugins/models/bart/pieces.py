@@ -23,6 +23,9 @@ _FUNCTION_WORDS = """
     definitely certainly probably highly totally absolutely extremely super
     of to in on at for with as and but or anything either
 """
+# Whole words. People leave out the apostrophe of "didn't", and a search may leave out its end.
+NEGATED_VERB = re.compile(r"(?:did|does|is|was|were|are|has|have|had|could|would|should)nt?|dont|cant|wont|aint")
+POLARITY_ITEM = re.compile(r"any(?:thing|one|body|where|more)?|either|ever|even")  # these need a negation before them
 _KINDS = {
     "opens": r" |[.,!?;:)%…]",  # a new word or mark begins with this piece
     "letters": r" ?\p{L}",

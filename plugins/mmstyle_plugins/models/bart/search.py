@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmstyle_plugins.models.bart.candidates import in_gaps, whole
-from mmstyle_plugins.models.bart.choosing import content, has_new_style, style
+from mmstyle_plugins.models.bart.choosing import content, has_new_style, is_opposite, style
 from mmstyle_plugins.models.bart.filling import Filling
 from mmstyle_plugins.models.bart.gaps import ROUNDS, frames
 from mmstyle_plugins.models.bart.lexicon import Lexicon, Sentence
@@ -83,7 +83,8 @@ def _score(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling], str
     """Give each job its new finalists, and their scores. `jobs[i]` is the owner of `found[i]`."""
     ranked = []
     for job, each, rewrite in zip(jobs, found, _read(lexicon, jobs, found), strict=True):
-        if has_new_style(rewrite) and (kept := content(lexicon, job.source, rewrite)) is not None:
+        turned = has_new_style(rewrite) or is_opposite(job.source, rewrite)
+        if turned and (kept := content(lexicon, job.source, rewrite)) is not None:
             merit = kept + strength * style(rewrite)
             ranked.append((each.log_p + merit, job, rewrite.ids, merit))
     unread: dict[tuple[int, int], list[tuple[Ids, _Job]]] = {}
