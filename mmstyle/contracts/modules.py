@@ -270,6 +270,7 @@ class Rewriter(Model):
     """A model that has `rewrite` in place of `forward`, and serves a `RewritingTask`."""
 
     losses: Callable[[TrainingBatch], Losses] | None = None  # its named terms, [B] each, for the `denoising` loop
+    own_pair_losses: Callable[[TrainingBatch], Losses] | None = None  # more of them, on rewrites that it makes itself
     latents: Callable[[Stream], dict[str, Tensor]] | None = None  # [B, D] vectors by name, to be probed and plotted
 
     @abstractmethod

@@ -27,7 +27,7 @@ def in_gaps(
     # The decoder cannot see what a gap hid. So the search is drawn to those words, and to their relatives.
     related, bonus = torch.zeros_like(against, dtype=torch.bool), torch.zeros_like(against)
     for row, frame in enumerate(frames):
-        if hidden := [piece for word in frame.hidden for piece in word.pieces]:
+        if hidden := [piece for word in frame.hidden if not word.negates for piece in word.pieces]:
             likeness = vectors @ lexicon.directions(hidden).T  # [K, hidden]
             related[row] = likeness.amax(1) >= RELATED
             drawn = (likeness * lexicon.surprisal[hidden]).amax(1).clamp(min=0) / 2

@@ -18,6 +18,11 @@ import numpy as np
 from mmstyle_plugins.models.bart.lexicon import RELATED, Lexicon, Sentence, Word
 
 
+def is_turned(source: Sentence, rewrite: Sentence) -> bool:
+    """Say whether a rewrite has left its source's style, and in full."""
+    return has_new_style(rewrite) or is_opposite(source, rewrite)
+
+
 def has_new_style(rewrite: Sentence) -> bool:
     """Say whether the target style wins, and no clause has the old one, whether in its words or as in "not bad"."""
     wins = rewrite.logit < 0 and rewrite.has_style()
@@ -31,6 +36,12 @@ def is_opposite(source: Sentence, rewrite: Sentence) -> bool:
     """
     plain = not any(word.negates or rewrite.is_marker(place) for place, word in enumerate(rewrite.words))
     return plain and all(source.words[place].negates for place in source.markers())
+
+
+def is_small_edit(source: Sentence, rewrite: Sentence) -> bool:
+    """Say whether at most one word is lost besides the markers."""
+    markers = {source.words[place].pieces for place in source.markers()}
+    return sum(word.pieces not in markers for word in _missing(source.words, rewrite.words)) <= 1
 
 
 def style(rewrite: Sentence) -> float:

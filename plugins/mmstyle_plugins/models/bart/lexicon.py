@@ -131,6 +131,10 @@ class Sentence:
         marks = [min(abs(word.against), 1.5 * abs(word.connotation)) for word in self.words if word.free]
         return max(marks, default=0) >= self.threshold or abs(sum(map(self._logit, self.clauses))) >= 2 * self.threshold
 
+    def is_clear(self) -> bool:
+        """Say whether it has the style to leave beyond doubt: as a whole, and by a marker."""
+        return self.logit > self.threshold and any(w.free and w.against > 1.5 * self.threshold for w in self.words)
+
     def reason_to_leave(self) -> str | None:
         """Say why this source needs no rewrite or can have none, as `Rewriter.rewrite` names it."""
         foreign = [word.foreign for word in self.words if word.foreign is not None]

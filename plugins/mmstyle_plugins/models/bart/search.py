@@ -1,4 +1,4 @@
-"""Rewriting a batch: fill gaps, choose, and try wider gaps only for the sentences that have no good rewrite yet."""
+"""Rewriting a batch: write each sentence anew, and fill ever wider gaps in those that have no good rewrite yet."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmstyle_plugins.models.bart.candidates import in_gaps, whole
-from mmstyle_plugins.models.bart.choosing import content, has_new_style, is_opposite, style
+from mmstyle_plugins.models.bart.choosing import content, is_small_edit, is_turned, style
 from mmstyle_plugins.models.bart.filling import Filling
 from mmstyle_plugins.models.bart.gaps import ROUNDS, frames
 from mmstyle_plugins.models.bart.lexicon import Lexicon, Sentence
@@ -43,48 +43,79 @@ class _Job:
 
 def search(lexicon: Lexicon, sources: list[list[int]], to: Tensor, strength: float, beam: int) -> list[Ids | str]:
     """Rewrite source b in the style `to[b]`, or give the reason to leave it."""
+    jobs = _jobs(lexicon, sources, to)
+    answers: dict[_Job, Ids | str] = {job: why for job in jobs if (why := job.source.reason_to_leave())}
+    if lexicon.model.paired and (asked := [job for job in jobs if job not in answers]):
+        answers |= _write_anew(lexicon, asked, strength, beam)
+    for number in range(ROUNDS):
+        _fill_gaps(lexicon, [job for job in jobs if job not in answers and not job.is_done()], number, strength, beam)
+    return [answers.get(job) or job.best() or "no rewrite" for job in jobs]
+
+
+def sure_rewrites(lexicon: Lexicon, sources: list[list[int]], to: Tensor, beam: int) -> dict[int, Ids]:
+    """Return the rewrites that are fit to learn from, by their sources' rows.
+
+    The source has a strong marker, the narrowest gaps serve, and little but the markers is lost.
+    """
+    jobs = _jobs(lexicon, sources, to)
+    _fill_gaps(lexicon, [job for job in jobs if job.source.is_clear()], 0, 1.0, beam)
+    best = {row: ids for row, job in enumerate(jobs) if job.is_done() and (ids := job.best())}
+    read = _read(lexicon, [jobs[row] for row in best], list(best.values()))
+    return {row: new.ids for row, new in zip(best, read, strict=True) if is_small_edit(jobs[row].source, new)}
+
+
+def _jobs(lexicon: Lexicon, sources: list[list[int]], to: Tensor) -> list[_Job]:
     model = lexicon.model
     # Nobody says what style a sentence has. It is taken to be the likeliest, the target aside.
     target = F.one_hot(to, model.styles.num_embeddings)
     own = model.evidence(model.stream(sources)).sum(1).masked_fill(target.bool(), -torch.inf).argmax(1)
     directions = (F.one_hot(own, target.shape[1]) - target).float()
-    read = lexicon.read(sources, directions)
-    pairs = list(zip(own.tolist(), to.tolist(), strict=True))
-    jobs = [_Job(*fields) for fields in zip(read, pairs, directions, strict=True)]
-    answers: dict[int, Ids | str] = {row: why for row, source in enumerate(read) if (why := source.reason_to_leave())}
-
-    def towards(rows: Sequence[int], share: float) -> Tensor:
-        return model.styles(own[list(rows)]).lerp(model.styles(to[list(rows)]), share * strength)
-
-    rows = [row for row in range(len(jobs)) if row not in answers]
-    if rows and model.paired:  # it knows what a rewrite of this source is, which no language model can better
-        found = whole(lexicon, model.stream([sources[row] for row in rows]), towards(rows, 1), beam)
-        candidates = _read(lexicon, [jobs[rows[each.row]] for each in found], found)
-        for each, rewrite in sorted(zip(found, candidates, strict=True), key=lambda pair: -pair[0].log_p):
-            literals = {word.pieces for word in read[rows[each.row]].words if word.literal}
-            if has_new_style(rewrite) and literals <= {word.pieces for word in rewrite.words}:
-                answers.setdefault(rows[each.row], rewrite.ids)
-        rows = [row for row in rows if row not in answers]
-
-    plans = {row: frames(read[row], model.pieces.gap, lexicon.negation_serves(directions[row])) for row in rows}
-    for number in range(ROUNDS):
-        if asked := [(row, frame) for row in rows if not jobs[row].is_done() for frame in plans[row][number]]:
-            owners, gapped = zip(*asked, strict=True)
-            found = in_gaps(lexicon, gapped, towards(owners, _OVERSHOOT), directions[list(owners)], beam, number > 0)
-            _score(lexicon, [jobs[owners[each.row]] for each in found], found, strength)
-    return [answers.get(row) or job.best() or "no rewrite" for row, job in enumerate(jobs)]
+    pairs = zip(own.tolist(), to.tolist(), strict=True)
+    return [_Job(*fields) for fields in zip(lexicon.read(sources, directions), pairs, directions, strict=True)]
 
 
-def _read(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling]) -> list[Sentence]:
-    return lexicon.read([each.ids for each in found], torch.stack([job.direction for job in jobs])) if found else []
+def _towards(lexicon: Lexicon, styles: Sequence[tuple[int, int]], share: float) -> Tensor:
+    """Return the vectors that lie this share of the way from each first style to the second: [N, style_dim]."""
+    vectors, (own, goal) = lexicon.model.styles.weight, zip(*styles, strict=True)
+    return vectors[list(own)].lerp(vectors[list(goal)], share)
+
+
+def _write_anew(lexicon: Lexicon, jobs: Sequence[_Job], strength: float, beam: int) -> dict[_Job, Ids]:
+    """Let a model that has learned from pairs read each source whole. Return the rewrites that pass."""
+    text = lexicon.model.stream([job.source.ids for job in jobs])
+    found = whole(lexicon, text, _towards(lexicon, [job.styles for job in jobs], strength), beam)
+    likeliest = {each.row: each.log_p for each in sorted(found, key=lambda each: each.log_p)}
+    read, ranked = _read(lexicon, [jobs[each.row] for each in found], [each.ids for each in found]), []
+    for each, rewrite in zip(found, read, strict=True):
+        source = jobs[each.row].source
+        literals = {word.pieces for word in source.words if word.literal} <= {word.pieces for word in rewrite.words}
+        if literals and is_turned(source, rewrite) and each.log_p > likeliest[each.row] - _SENSIBLE:
+            # People's pairs may teach it to say a fact in other words. So a lost word counts against, and is no bar.
+            loses = content(lexicon, source, rewrite) is None
+            ranked.append((each.log_p + strength * style(rewrite) - _SENSIBLE * loses, jobs[each.row], rewrite.ids))
+    return {job: ids for _, job, ids in sorted(ranked, key=lambda entry: entry[0])}  # each job's best comes last
+
+
+def _fill_gaps(lexicon: Lexicon, jobs: Sequence[_Job], number: int, strength: float, beam: int) -> None:
+    """Fill the frames of the round with this number, and give each job its finalists."""
+    gap = lexicon.model.pieces.gap
+    plans = {job: frames(job.source, gap, lexicon.negation_serves(job.direction))[number] for job in jobs}
+    if asked := [(job, frame) for job in jobs for frame in plans[job]]:
+        owners, gapped = zip(*asked, strict=True)
+        vectors = _towards(lexicon, [job.styles for job in owners], _OVERSHOOT * strength)
+        found = in_gaps(lexicon, gapped, vectors, torch.stack([job.direction for job in owners]), beam, number > 0)
+        _score(lexicon, [owners[each.row] for each in found], found, strength)
+
+
+def _read(lexicon: Lexicon, jobs: Sequence[_Job], rewrites: Sequence[Sequence[int]]) -> list[Sentence]:
+    return lexicon.read(rewrites, torch.stack([job.direction for job in jobs])) if jobs else []
 
 
 def _score(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling], strength: float) -> None:
     """Give each job its new finalists, and their scores. `jobs[i]` is the owner of `found[i]`."""
     ranked = []
-    for job, each, rewrite in zip(jobs, found, _read(lexicon, jobs, found), strict=True):
-        turned = has_new_style(rewrite) or is_opposite(job.source, rewrite)
-        if turned and (kept := content(lexicon, job.source, rewrite)) is not None:
+    for job, each, rewrite in zip(jobs, found, _read(lexicon, jobs, [each.ids for each in found]), strict=True):
+        if is_turned(job.source, rewrite) and (kept := content(lexicon, job.source, rewrite)) is not None:
             merit = kept + strength * style(rewrite)
             ranked.append((each.log_p + merit, job, rewrite.ids, merit))
     unread: dict[tuple[int, int], list[tuple[Ids, _Job]]] = {}
@@ -95,8 +126,8 @@ def _score(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling], str
             wanted = [ids] if job.merit else [ids, job.source.ids]
             job.merit[ids] = merit
             unread.setdefault(job.styles, []).extend((each, job) for each in wanted)
-    for (own, goal), entries in unread.items():
-        vector = lexicon.model.styles.weight[own].lerp(lexicon.model.styles.weight[goal], _OVERSHOOT)
+    for styles, entries in unread.items():
+        vector = _towards(lexicon, [styles], _OVERSHOOT)[0]
         entries.sort(key=lambda entry: entry[0])  # those that begin alike then share a tree
         size = max(1, _TREE // max(len(ids) for ids, _ in entries))
         for part in (entries[start : start + size] for start in range(0, len(entries), size)):
