@@ -61,7 +61,10 @@ def _short(names: Sequence[str], limit: int = 24) -> list[str]:
 
 def curves(history: list[EpochLine], monitor: str, best: int) -> list[Picture]:
     """Return a panel for each term of the loss, since their scales differ, and one for validation."""
-    epochs, terms = [line["epoch"] for line in history], list(history[0]["losses"])
+    epochs, terms = (
+        [line["epoch"] for line in history],
+        dict.fromkeys(name for line in history for name in line["losses"]),
+    )
     series = {f"training loss: {name}": [line["losses"].get(name, np.nan) for line in history] for name in terms}
     series = series if len(series) > 1 else {"training loss": [line["loss"] for line in history]}
     series[f"validation {monitor}"] = [line["valid"][monitor] for line in history]

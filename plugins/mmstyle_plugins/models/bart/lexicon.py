@@ -75,15 +75,17 @@ class Sentence:
         return clauses
 
     def is_marker(self, place: int) -> bool:
-        """Say whether a word carries the style to leave. How strong it must be depends on where it stands."""
-        word, before = self.words[place], self.words[max(0, place - 2) : place]
+        """Say whether a word carries the style to leave. Where it may be a topic, it must be twice as strong.
+
+        Before another word it is often part of what a thing is called, as in "sweet tea". After a strong word of its
+        clause it is often the thing itself, as in "the best lunch specials".
+        """
+        word, before = self.words[place], self.words[:place]
         strong = [abs(each.against) > 2 * self.threshold and not each.function for each in before]
+        paired = place >= 2 and strong[-2] and before[-1].joins  # as in "comfortable and safe"
         last = place + 1 == len(self.words) or self.words[place + 1].joins
-        if word.function or (strong[:1] == [True] and before[-1].joins):  # "comfortable and safe"
-            times = 1
-        else:  # it may be part of what a thing is called, as in "sweet tea", or the thing, as in "great specials"
-            times = 1 if last and strong[-1:] != [True] else 2
-        return word.free and word.against > self.threshold * times
+        alone = last and not any(it and each.clause == word.clause for it, each in zip(strong, before, strict=True))
+        return word.free and word.against > self.threshold * (1 if word.function or paired or alone else 2)
 
     def old_clauses(self) -> list[list[int]]:
         """Return the clauses that have the style to leave, as a whole or by a marker, and that no negation turns."""

@@ -6,12 +6,14 @@ and Comprehension. https://arxiv.org/abs/1910.13461
 Lample et al. (2019), Multiple-Attribute Text Rewriting. https://arxiv.org/abs/1811.00552
 """
 
+from collections.abc import Iterable
+
 import attrs
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmstyle.contracts import Losses, ModelContext, Stream, Tokenizer, TrainingBatch
+from mmstyle.contracts import Batch, Losses, ModelContext, Stream, Tokenizer, TrainingBatch
 from mmstyle.hub import folder_or_name
 from mmstyle.nn import grouped_parameters
 from mmstyle.recipe import option
@@ -55,11 +57,17 @@ class Bart(Denoiser):
         network = Network(config.name, context.norm, config.style_dim, config.adapter_dim)
         super().__init__(pieces, network, nn.Embedding(context.outputs, config.style_dim), config.ngrams, config.pieces)
         self.config = config
-        self.lexicon: Lexicon | None = None  # derived when it is first needed, and again after the embeddings change
+        self.lexicon: Lexicon | None = (
+            None  # derived when it is first needed, and again after the counts or weights change
+        )
         self.register_load_state_dict_post_hook(lambda model, _: setattr(model, "lexicon", None))
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         return grouped_parameters(self, {"backbone": [self.network]})
+
+    def measure(self, batches: Iterable[Batch]) -> None:
+        super().measure(batches)
+        self.lexicon = None
 
     def losses(self, batch: TrainingBatch) -> Losses:
         """Restore each sentence from a copy with gaps. Where it has a known rewrite, learn to write that too."""
