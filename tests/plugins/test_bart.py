@@ -13,7 +13,7 @@ import mmstyle
 from helpers import NO_JUDGES, write_lines
 from mmstyle.features import sentences
 from mmstyle.notes import collecting
-from mmstyle_plugins.models.bart.choosing import has_new_style
+from mmstyle_plugins.models.bart.choosing import has_new_style, is_small_edit, is_turned
 from mmstyle_plugins.models.bart.filling import Choices, fill
 from mmstyle_plugins.models.bart.gaps import frames
 from mmstyle_plugins.models.bart.lexicon import Sentence, Word
@@ -24,6 +24,7 @@ STYLES = {"cold": "bad", "mild": "fine", "warm": "good"}
 def trained(bart, data, out, **changes):
     settings = {"model.bart.name": bart, "model.bart.ngrams": 200, "train.epochs": 1, "train.max_steps": 150}
     settings |= {"train.lr": 0.01, "train.group_lr": {}, "train.length_pool": 1}
+    settings |= {"loop.denoising.own_pairs_after": 1}
     return mmstyle.run("bart_yelp", data=data, overrides=settings | NO_JUDGES | changes, out=out, device="cpu")
 
 
@@ -147,10 +148,11 @@ def test_a_sentence_with_no_sensible_candidate_is_unchanged_with_a_note(run, mon
         assert run.transfer("The plot was bad.", to="warm") == ["The plot was bad."]
 
 
-def sentence(text):
-    """Read words whose logits for the style to leave follow a colon, as in "rude:-4"."""
+def sentence(text, vocabulary=()):
+    """Read words whose logits for the style to leave follow a colon, as in "rude:-4". Ids are places in it, or in a list."""
     words, clause = [], 0
     for number, (word, _, logit) in enumerate(each.partition(":") for each in text.split()):
+        number = vocabulary.index(word) if vocabulary else number
         evidence, joins, small = float(logit or 0), word in ("and", "but"), word in ("not", "was", "very", "we", "any")
         clause += joins
         kinds = {"lettered": True, "joins": joins, "negates": word == "not", "function": small, "literal": False}
@@ -177,6 +179,37 @@ def test_a_rewrite_must_have_the_new_style_throughout(text, passes):
     assert has_new_style(sentence(text)) is passes
 
 
+@pytest.mark.parametrize(
+    ("text", "markers"),
+    [
+        ("we had great:5 lunch specials:2", [2]),  # the thing that is praised is a fact
+        ("we had specials:2", [2]),
+        ("we felt comfortable:4 and safe:2 there", [2, 4]),
+        ("sweet:2 tea was great:5", [3]),
+    ],
+)
+def test_a_weak_word_is_a_marker_only_where_it_names_no_topic(text, markers):
+    assert sorted(sentence(text).markers()) == markers
+
+
+@pytest.mark.parametrize(
+    ("source", "rewrite", "turned", "small"),
+    [
+        ("we not:5 got refills:1", "we got refills:1", True, True),
+        ("we not:5 got refills:1", "refills:1", True, False),
+        ("we not:5 got cold:4 refills:1", "we got cold:4 refills:1", False, True),
+    ],
+)
+def test_a_negation_that_was_the_only_marker_may_just_go(source, rewrite, turned, small):
+    both = [sentence(text, ["we", "not", "got", "cold", "refills"]) for text in (source, rewrite)]
+    assert (is_turned(*both), is_small_edit(*both)) == (turned, small)
+
+
+def test_what_needs_a_negation_is_hidden_with_it():
+    (frame,), *_ = frames(sentence("staff not:5 bring us any bread"), gap=99, negate=False)
+    assert frame.ids == (0, 99, 2, 3, 99, 5)
+
+
 def test_a_sentence_of_both_styles_is_rewritten_and_gaps_leave_its_facts():
     mixed = sentence("food was awful:-6 but staff was very kind:4")
     assert mixed.reason_to_leave() is None
@@ -191,6 +224,13 @@ def test_known_rewrites_teach_what_no_gap_could(tiny_bart):
     assert trained(tiny_bart, folder, "run", **{"train.epochs": 2}).transfer("The film was bad.", to=1) == [
         "Good was the film."
     ]
+
+
+def test_it_learns_from_its_own_rewrites_to_write_in_one_pass(tiny_bart, monkeypatch):
+    changes = {"loop.denoising.own_pairs_after": 0.5, "train.max_steps": 80, "model.bart.beam": 2}
+    run = trained(tiny_bart, write_lines("lines", counts=(640, 1, 1)), "run", **changes)
+    monkeypatch.setattr("mmstyle_plugins.models.bart.search.ROUNDS", 0)  # no gap is filled
+    assert re.fullmatch(r"The (film|plot) was (very )*good\.", *run.transfer("The plot was bad.", to=1))
 
 
 def test_a_model_that_is_no_bart_is_named(tiny_bert):
