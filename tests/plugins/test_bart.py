@@ -149,7 +149,7 @@ def test_a_sentence_with_no_sensible_candidate_is_unchanged_with_a_note(run, mon
 
 
 def sentence(text, vocabulary=()):
-    """Read words whose logits for the style to leave follow a colon, as in "rude:-4". Ids are places in it, or in a list."""
+    """Read words whose logits for the style to leave follow a colon, as in "rude:-4". By default an id is a place."""
     words, clause = [], 0
     for number, (word, _, logit) in enumerate(each.partition(":") for each in text.split()):
         number = vocabulary.index(word) if vocabulary else number
