@@ -13,7 +13,7 @@ import mmstyle
 from helpers import NO_JUDGES, write_lines
 from mmstyle.features import sentences
 from mmstyle.notes import collecting
-from mmstyle_plugins.models.bart.choosing import has_new_style, is_small_edit, is_turned
+from mmstyle_plugins.models.bart.choosing import has_new_style, is_forced, is_small_edit, is_turned
 from mmstyle_plugins.models.bart.filling import Choices, fill
 from mmstyle_plugins.models.bart.gaps import frames
 from mmstyle_plugins.models.bart.lexicon import Sentence, Word
@@ -205,6 +205,19 @@ def test_a_negation_that_was_the_only_marker_may_just_go(source, rewrite, turned
     assert (is_turned(*both), is_small_edit(*both)) == (turned, small)
 
 
+@pytest.mark.parametrize(
+    ("source", "rewrite", "forced"),
+    [
+        ("we asked:1.2 for:1 bill:1", "we love:-5 bill:1", True),
+        ("we shall:1 return:1.2 again:1", "we shall:1 not:-6 return:1.2 again:1", False),
+        ("we hate:5 bill:1", "we love:-5 bill:1", False),
+    ],
+)
+def test_a_sentence_with_no_marker_is_turned_only_by_a_negation(source, rewrite, forced):
+    assert sentence(source).reason_to_leave() is None
+    assert is_forced(sentence(source), sentence(rewrite)) is forced
+
+
 def test_what_needs_a_negation_is_hidden_with_it():
     (frame,), *_ = frames(sentence("staff not:5 bring us any bread"), gap=99, negate=False)
     assert frame.ids == (0, 99, 2, 3, 99, 5)
@@ -229,7 +242,7 @@ def test_known_rewrites_teach_what_no_gap_could(tiny_bart):
 def test_it_learns_from_its_own_rewrites_to_write_in_one_pass(tiny_bart, monkeypatch):
     changes = {"loop.denoising.own_pairs_after": 0.5, "train.max_steps": 80, "model.bart.beam": 2}
     run = trained(tiny_bart, write_lines("lines", counts=(640, 1, 1)), "run", **changes)
-    monkeypatch.setattr("mmstyle_plugins.models.bart.search.ROUNDS", 0)  # no gap is filled
+    monkeypatch.setattr("mmstyle_plugins.models.bart.search._fill_gaps", lambda *_: None)
     assert re.fullmatch(r"The (film|plot) was (very )*good\.", *run.transfer("The plot was bad.", to=1))
 
 

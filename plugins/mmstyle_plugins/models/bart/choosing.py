@@ -38,6 +38,15 @@ def is_opposite(source: Sentence, rewrite: Sentence) -> bool:
     return plain and all(source.words[place].negates for place in source.markers())
 
 
+def is_forced(source: Sentence, rewrite: Sentence) -> bool:
+    """Say whether a plain word gave way to a marker, as in "I love by card" for "I paid by card".
+
+    A source with no marker has no word with an opposite. Only a negation turns it: "we will not return".
+    """
+    before, after = (sum(word.negates for word in each.words) for each in (source, rewrite))
+    return before == after and not (source.has_marker() or source.is_clear())
+
+
 def is_small_edit(source: Sentence, rewrite: Sentence) -> bool:
     """Say whether at most one word is lost besides the markers."""
     markers = {source.words[place].pieces for place in source.markers()}

@@ -127,11 +127,15 @@ class Sentence:
     def _logit(self, clause: list[int]) -> float:
         return sum(self.words[place].evidence for place in clause)
 
-    def has_style(self) -> bool:
-        """Say whether it has a marker of either style, or else many words that lean one way."""
+    def has_marker(self) -> bool:
+        """Say whether a word marks either style."""
         # "Asked" and "minutes" are common in complaints, and are none. A marker's embedding must agree with its counts.
         marks = [min(abs(word.against), 1.5 * abs(word.connotation)) for word in self.words if word.free]
-        return max(marks, default=0) >= self.threshold or abs(sum(map(self._logit, self.clauses))) >= 2 * self.threshold
+        return max(marks, default=0) >= self.threshold
+
+    def has_style(self) -> bool:
+        """Say whether it has a marker of either style, or else many words that lean one way."""
+        return self.has_marker() or abs(sum(map(self._logit, self.clauses))) >= 2 * self.threshold
 
     def is_clear(self) -> bool:
         """Say whether it has the style to leave beyond doubt: as a whole, and by a marker."""

@@ -1,4 +1,4 @@
-"""Rewriting a batch: write each sentence anew, and fill ever wider gaps in those that have no good rewrite yet."""
+"""Rewriting a batch: write each sentence anew, and fill gaps in those that have no good rewrite yet."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmstyle_plugins.models.bart.candidates import in_gaps, whole
-from mmstyle_plugins.models.bart.choosing import content, is_small_edit, is_turned, style
+from mmstyle_plugins.models.bart.choosing import content, is_forced, is_small_edit, is_turned, style
 from mmstyle_plugins.models.bart.filling import Filling
 from mmstyle_plugins.models.bart.gaps import ROUNDS, frames
 from mmstyle_plugins.models.bart.lexicon import Lexicon, Sentence
@@ -29,8 +29,12 @@ class _Job:
     source: Sentence
     styles: tuple[int, int]  # the one to leave, and the one to reach
     direction: Tensor  # [styles]: as for `Lexicon.read`
+    polar: bool  # the styles are opposites, as in sentiment: negations mark one of them
     fluency: dict[Ids, float] = attrs.field(factory=dict)  # log p in the target style, of the source and the finalists
     merit: dict[Ids, float] = attrs.field(factory=dict)  # the finalists' other terms
+
+    def is_met_by(self, rewrite: Sentence) -> bool:
+        return is_turned(self.source, rewrite) and not (self.polar and is_forced(self.source, rewrite))
 
     def best(self) -> Ids | None:
         sensible = (ids for ids in self.merit if self.fluency[ids] > self.fluency[self.source.ids] - _SENSIBLE)
@@ -47,7 +51,8 @@ def search(lexicon: Lexicon, sources: list[list[int]], to: Tensor, strength: flo
     answers: dict[_Job, Ids | str] = {job: why for job in jobs if (why := job.source.reason_to_leave())}
     if lexicon.model.paired and (asked := [job for job in jobs if job not in answers]):
         answers |= _write_anew(lexicon, asked, strength, beam)
-    for number in range(ROUNDS):
+    # Where a model that has learned from pairs finds no rewrite, wider gaps give mostly nonsense.
+    for number in range(1 if lexicon.model.paired else ROUNDS):
         _fill_gaps(lexicon, [job for job in jobs if job not in answers and not job.is_done()], number, strength, beam)
     return [answers.get(job) or job.best() or "no rewrite" for job in jobs]
 
@@ -71,7 +76,8 @@ def _jobs(lexicon: Lexicon, sources: list[list[int]], to: Tensor) -> list[_Job]:
     own = model.evidence(model.stream(sources)).sum(1).masked_fill(target.bool(), -torch.inf).argmax(1)
     directions = (F.one_hot(own, target.shape[1]) - target).float()
     pairs = zip(own.tolist(), to.tolist(), strict=True)
-    return [_Job(*fields) for fields in zip(lexicon.read(sources, directions), pairs, directions, strict=True)]
+    polar = [lexicon.negation_serves(each) or lexicon.negation_serves(-each) for each in directions]
+    return [_Job(*fields) for fields in zip(lexicon.read(sources, directions), pairs, directions, polar, strict=True)]
 
 
 def _towards(lexicon: Lexicon, styles: Sequence[tuple[int, int]], share: float) -> Tensor:
@@ -83,13 +89,13 @@ def _towards(lexicon: Lexicon, styles: Sequence[tuple[int, int]], share: float) 
 def _write_anew(lexicon: Lexicon, jobs: Sequence[_Job], strength: float, beam: int) -> dict[_Job, Ids]:
     """Let a model that has learned from pairs read each source whole. Return the rewrites that pass."""
     text = lexicon.model.stream([job.source.ids for job in jobs])
-    found = whole(lexicon, text, _towards(lexicon, [job.styles for job in jobs], strength), beam)
+    found = whole(lexicon, text, _towards(lexicon, [job.styles for job in jobs], _OVERSHOOT * strength), beam)
     likeliest = {each.row: each.log_p for each in sorted(found, key=lambda each: each.log_p)}
     read, ranked = _read(lexicon, [jobs[each.row] for each in found], [each.ids for each in found]), []
     for each, rewrite in zip(found, read, strict=True):
         source = jobs[each.row].source
         literals = {word.pieces for word in source.words if word.literal} <= {word.pieces for word in rewrite.words}
-        if literals and is_turned(source, rewrite) and each.log_p > likeliest[each.row] - _SENSIBLE:
+        if literals and jobs[each.row].is_met_by(rewrite) and each.log_p > likeliest[each.row] - _SENSIBLE:
             # People's pairs may teach it to say a fact in other words. So a lost word counts against, and is no bar.
             loses = content(lexicon, source, rewrite) is None
             ranked.append((each.log_p + strength * style(rewrite) - _SENSIBLE * loses, jobs[each.row], rewrite.ids))
@@ -115,7 +121,7 @@ def _score(lexicon: Lexicon, jobs: Sequence[_Job], found: Sequence[Filling], str
     """Give each job its new finalists, and their scores. `jobs[i]` is the owner of `found[i]`."""
     ranked = []
     for job, each, rewrite in zip(jobs, found, _read(lexicon, jobs, [each.ids for each in found]), strict=True):
-        if is_turned(job.source, rewrite) and (kept := content(lexicon, job.source, rewrite)) is not None:
+        if job.is_met_by(rewrite) and (kept := content(lexicon, job.source, rewrite)) is not None:
             merit = kept + strength * style(rewrite)
             ranked.append((each.log_p + merit, job, rewrite.ids, merit))
     unread: dict[tuple[int, int], list[tuple[Ids, _Job]]] = {}
