@@ -333,9 +333,23 @@ def test_metrics_against_sacrebleu_and_by_hand():
 
     expected = {"accuracy": 2 / 3, "self_bleu": bleu(sources), "ref_bleu": bleu(*zip(*references, strict=True))}
     expected |= {gm: math.sqrt(200 / 3 * expected[b]) for gm, b in (("gm_self", "self_bleu"), ("gm", "ref_bleu"))}
+    expected["gm_changed"] = expected["gm_self"]
     assert task.metrics(rewrites, final=True) == pytest.approx(expected | {"references": 2, "kept": 1, "unchanged": 0})
     assert task.scores(rewrites).mean() == pytest.approx(expected["gm_self"])
     assert canonical("I didn’t pay $4.50...") == canonical("i did n't pay $ _num_ ...") == "i did n't pay $ _num_ ..."
+
+
+@pytest.mark.parametrize("recipe", ["bart_yelp", "vae_yelp"])
+def test_leaving_a_sentence_unchanged_does_not_win_the_epoch(recipe):
+    task = Transfer(Transfer.Config(), DataSpec(0, 9, {}, False, "class", ("0", "1")))
+    task.fit(["hey", "dear"], np.array([0, 1]))
+    sources, done = ["hey Ann , we gotta grab it asap ."] * 8, ["dear Ann , we must obtain it promptly ."] * 8
+    whole, lazy, copy = (
+        task.metrics(Rewrites(sources, sources[:left] + done[left:], np.ones(8), [()] * 8), False) for left in (0, 1, 8)
+    )
+    monitor = re.search(r'monitor = "max:(\w+)"', mmstyle.copy(recipe, "r.toml").read_text())[1]
+    assert lazy["gm_self"] > whole["gm_self"]
+    assert whole[monitor] > lazy[monitor] > copy[monitor] == 0
 
 
 def test_perplexity_is_transformers_own_loss_on_prose():

@@ -36,6 +36,7 @@ class Transfer(RewritingTask):
         "ref_bleu": "the words shared with people's rewrites, as BLEU from 0 to 100",
         "references": "how many rewrites by people a sentence has",
         "gm_self": "the geometric mean of accuracy in percent and self_bleu",
+        "gm_changed": "the geometric mean of accuracy in percent and the self_bleu of the sentences that were changed",
         "gm": "the geometric mean of accuracy in percent and ref_bleu",
         "kept": "the share of rewrites that keep the source's content",
         "unchanged": "the share of sentences that are left as they were",
@@ -79,8 +80,11 @@ class Transfer(RewritingTask):
     def metrics(self, rewrites: Rewrites, final: bool) -> dict[str, float]:
         hits = self._hits(rewrites)
         accuracy = float(hits.mean())
-        self_bleu = _bleu(_matches(rewrites.outputs, [(source,) for source in rewrites.sources]).sum(0))
+        matches, changed = _matches(rewrites.outputs, [(source,) for source in rewrites.sources]), _changed(rewrites)
+        self_bleu = _bleu(matches.sum(0))
         metrics = {"accuracy": accuracy, "self_bleu": self_bleu, "gm_self": _gm(accuracy, self_bleu)}
+        # Where a style touches most words, a sentence left as it was adds more to BLEU than it takes from accuracy.
+        metrics["gm_changed"] = _gm(float((hits & changed).mean()), _bleu(matches[changed].sum(0)))
         if all(rewrites.references):
             ref_bleu = _bleu(_matches(rewrites.outputs, rewrites.references).sum(0))
             # BLEU rises with the number of references, so a figure means nothing without it.
@@ -90,9 +94,7 @@ class Transfer(RewritingTask):
             logger.warning("ref_bleu and gm are left out, since only some of the sentences have references")
         if not final:
             return metrics
-        kept, pairs = _kept(rewrites), zip(rewrites.outputs, rewrites.sources, strict=True)
-        # The classifier misreads some sources, and a copy of one must not count as a rewrite.
-        changed = np.array([canonical(new) != canonical(old) for new, old in pairs])
+        kept = _kept(rewrites)
         metrics |= {"kept": float(kept.mean()), "unchanged": float(1 - changed.mean())}
         if self.grammar_judge:
             grammatical = self.grammar_judge.grammatical(rewrites.outputs)
@@ -121,6 +123,12 @@ class Transfer(RewritingTask):
 
     def _hits(self, rewrites: Rewrites) -> np.ndarray:
         return self.classifier.predict([canonical(line) for line in rewrites.outputs]) == rewrites.targets
+
+
+def _changed(rewrites: Rewrites) -> np.ndarray:
+    """Say which sentences were rewritten. The classifier misreads some sources, and a copy of one must not count."""
+    pairs = zip(rewrites.outputs, rewrites.sources, strict=True)
+    return np.array([canonical(new) != canonical(old) for new, old in pairs])
 
 
 def _kept(rewrites: Rewrites) -> np.ndarray:
