@@ -13,8 +13,8 @@ import mmstyle
 from helpers import NO_JUDGES, write_lines
 from mmstyle.features import sentences
 from mmstyle.notes import collecting
-from mmstyle_plugins.models.bart.choosing import has_new_style, is_forced, is_small_edit, is_turned
-from mmstyle_plugins.models.bart.filling import Choices, fill
+from mmstyle_plugins.models.bart.choosing import content, has_new_style, is_forced, is_small_edit, is_turned
+from mmstyle_plugins.models.bart.filling import Choices, Filling, fill
 from mmstyle_plugins.models.bart.gaps import frames
 from mmstyle_plugins.models.bart.lexicon import Sentence, Word
 
@@ -244,6 +244,22 @@ def test_it_learns_from_its_own_rewrites_to_write_in_one_pass(tiny_bart, monkeyp
     run = trained(tiny_bart, write_lines("lines", counts=(640, 1, 1)), "run", **changes)
     monkeypatch.setattr("mmstyle_plugins.models.bart.search._fill_gaps", lambda *_: None)
     assert re.fullmatch(r"The (film|plot) was (very )*good\.", *run.transfer("The plot was bad.", to=1))
+
+    film, plot = (
+        ids.tolist() for ids, _ in run.model.pieces([f"the {x} was good .".split() for x in ("film", "plot")])
+    )
+    monkeypatch.setattr("mmstyle_plugins.models.bart.search.whole", lambda *_: [Filling(0, film, 0.0)])
+    assert run.transfer("The plot was bad.", to=1) == ["The film was good."]  # pairs may teach another word
+    run.model.counts[list(set(plot) - set(film))] = 0  # but not for one that training never met
+    with pytest.warns(UserWarning, match="got no rewrite"):
+        assert run.transfer("The plot was bad.", to=1) == ["The plot was bad."]
+
+
+def test_a_function_word_that_marks_a_style_may_have_a_counterpart(run):
+    words, lexicon = ["very", "formal", "real", "chill"], run.model._lexicon()
+    rewrite = sentence("real:-3 chill:-3", words)
+    assert content(lexicon, sentence("very:3 formal:4", words), rewrite) is not None
+    assert content(lexicon, sentence("very formal:4", words), rewrite) is None
 
 
 def test_a_model_that_is_no_bart_is_named(tiny_bert):

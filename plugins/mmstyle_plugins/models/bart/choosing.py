@@ -69,7 +69,7 @@ def content(lexicon: Lexicon, source: Sentence, rewrite: Sentence) -> float | No
     new = sum(word.lettered and not word.function for word in added)
     if replaced > 2 * new:
         return None  # markers need counterparts: "no pizza" is no rewrite of "great pizza"
-    if new > max(1, sum(word.negates or (word.lettered and not word.function) for word in lost)):
+    if new > max(1, sum(w.negates or w.pieces in markers or (w.lettered and not w.function) for w in lost)):
         return None  # and no more than one each: "great family atmosphere" is no rewrite of "not"
     likeness, log_p = lexicon.likeness(lost, added), 0.0
     # "No" is no counterpart of "great", however close their embeddings; nor is "is" one of "was".

@@ -88,14 +88,16 @@ def _towards(lexicon: Lexicon, styles: Sequence[tuple[int, int]], share: float) 
 
 def _write_anew(lexicon: Lexicon, jobs: Sequence[_Job], strength: float, beam: int) -> dict[_Job, Ids]:
     """Let a model that has learned from pairs read each source whole. Return the rewrites that pass."""
-    text = lexicon.model.stream([job.source.ids for job in jobs])
+    text, counts = lexicon.model.stream([job.source.ids for job in jobs]), lexicon.model.counts.cpu()
     found = whole(lexicon, text, _towards(lexicon, [job.styles for job in jobs], _OVERSHOOT * strength), beam)
     likeliest = {each.row: each.log_p for each in sorted(found, key=lambda each: each.log_p)}
     read, ranked = _read(lexicon, [jobs[each.row] for each in found], [each.ids for each in found]), []
     for each, rewrite in zip(found, read, strict=True):
         source = jobs[each.row].source
-        literals = {word.pieces for word in source.words if word.literal} <= {word.pieces for word in rewrite.words}
-        if literals and jobs[each.row].is_met_by(rewrite) and each.log_p > likeliest[each.row] - _SENSIBLE:
+        # No pair can have taught it another way to say a word that the training text lacks.
+        fixed = {w.pieces for w in source.words if w.literal or (w.lettered and not counts[list(w.pieces)].all())}
+        kept = fixed <= {word.pieces for word in rewrite.words}
+        if kept and jobs[each.row].is_met_by(rewrite) and each.log_p > likeliest[each.row] - _SENSIBLE:
             # People's pairs may teach it to say a fact in other words. So a lost word counts against, and is no bar.
             loses = content(lexicon, source, rewrite) is None
             ranked.append((each.log_p + strength * style(rewrite) - _SENSIBLE * loses, jobs[each.row], rewrite.ids))
