@@ -35,11 +35,11 @@ Scores = dict[Damage | None, float]  # one run's, and None for no damage
 Cells = dict[str, dict[int, list[Scores]]]  # by cell and by seed, one for each fold
 
 
-def measure(loaded: LoadedModel, data: StrPath | None, split: str) -> Scores:
-    """Score a run under each perturbation, modality and level. Those of sound get a sample of the clips."""
+def measure(loaded: LoadedModel, data: StrPath | None, split: str, limit: int) -> Scores:
+    """Score a run under each perturbation, modality and level. Those of sound get a sample of `limit` clips."""
     scorer, monitor = open_splits(loaded, data, split)[0], loaded.assembly.task.monitor
     scores: Scores = {None: score(loaded, scorer, split)[monitor]}
-    clips, limit = scorer.splits[split], math.ceil(SOUND_CLIPS / max(1, loaded.recipe.split.folds))
+    clips = scorer.splits[split]
     rows = sorted(np.random.default_rng(0).permutation(len(clips))[:limit].tolist())
     sample = Split([clips.examples[row] for row in rows], clips.clips.select(rows))
     for damage in sweep(loaded, clips):
@@ -88,7 +88,8 @@ def robustness_sections(
                     raise UserError(f"it is scored by {' '.join(own)}")
                 perturbations |= loadable(loaded.recipe.catalog, Perturbation)
                 logger.info(f"measuring the robustness of {path}")
-                measured[name][loaded.recipe.train.seed].append(scores := measure(loaded, data, own[0]))
+                limit = math.ceil(SOUND_CLIPS / min(len(cells[name]), max(1, loaded.recipe.split.folds)))
+                measured[name][loaded.recipe.train.seed].append(scores := measure(loaded, data, own[0], limit))
                 if abs(scores[None] - (saved := run.read_metrics().splits[own[0]][own[1]])) > 1e-4:
                     notes[name] = (
                         f"Undamaged, a run of {name} scores {scores[None]:.4f} here, where it scored {saved:.4f}: "

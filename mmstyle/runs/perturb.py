@@ -60,6 +60,8 @@ def sweep(loaded: LoadedModel, split: Split) -> Iterator[Damage]:
         for name, component in components.items():
             if component.of_sound and modality not in heard:
                 continue
+            if modality != TEXT and not any(len(clip) >= component.min_frames for clip in split.clips.others[modality]):
+                continue
             try:
                 _build(loaded, name, attrs.evolve(context, form="sound") if component.of_sound else context)
             except UserError as error:

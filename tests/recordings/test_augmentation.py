@@ -133,8 +133,8 @@ def test_copies_that_falsify_the_labels_are_dropped(log):
     assert checked.metrics["test"]["mae"] < 0.5 * kept.metrics["test"]["mae"]
 
 
-def test_eval_and_the_report_damage_the_sound_before_extraction():
-    run = train(synthetic_recordings("corpus", 30), {"augment.copies": 0})
+def test_eval_and_the_report_damage_the_sound_before_extraction(monkeypatch):
+    run = train(synthetic_recordings("corpus", 30), {"augment.copies": 0, "split.folds": 5, "split.fold": 0})
     clean = run.evaluate()["test"]
     assert run.evaluate(perturb=["gain:audio:0"])["test"] == clean
     noisy = run.evaluate(perturb=["background:audio:-10"])["test"]
@@ -143,10 +143,16 @@ def test_eval_and_the_report_damage_the_sound_before_extraction():
     assert run.evaluate(perturb=["background:audio:-10"])["test"] == pytest.approx(noisy)
     with pytest.raises(UserError, match=r"from 0\.5 to 2, and not 3"):
         run.evaluate(perturb=["speed:audio:3"])
+    tested = len(read_csv(run.path / "predictions/test.csv"))
+    monkeypatch.setattr("mmstyle.reports.robustness.SOUND_CLIPS", tested)  # one fold alone gets all of these
     mmstyle.report(run.path)
     curves = {(row["perturbation"], float(row["level"])): row for row in read_csv(run.path / "robustness.csv")}
     assert {"background", "room", "phone", "gain", "speed"} <= {name for name, _ in curves}
     assert float(curves["speed", 1.0]["test_accuracy"]) == pytest.approx(clean["accuracy"], abs=1e-4)
+    whole = run.evaluate(perturb=["background:audio:0"])["test"]["accuracy"]
+    assert float(curves["background", 0.0]["test_accuracy"]) == pytest.approx(whole, abs=1e-4)
+    assert ("missing", 0.5) in curves
+    assert ("drop_frames", 0.5) not in curves  # the model reads one pooled frame a clip
 
 
 def test_the_linear_recipe_takes_recordings(whisper):

@@ -30,6 +30,7 @@ class DropFrames(_Dropping):
     """Replaces each frame by the training mean, with the level as its chance."""
 
     unit = "share of frames dropped"
+    min_frames = 2  # a clip that is pooled to one frame would lose all of it, as under `missing`
 
     def __init__(self, config: _Dropping.Config, context: PerturbationContext) -> None:
         if context.form != "frames":
