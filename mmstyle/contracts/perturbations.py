@@ -28,7 +28,7 @@ class Perturbation(Component):
 
     _kind = "perturbation"
     levels: ClassVar[Sequence[float]] = ()  # the levels at which a report scores it. With none, it has no curve
-    min_frames: ClassVar[int] = 1  # nor has it one for a modality in which no clip has this many frames
+    min_frames: ClassVar[int] = 1  # a report draws its curve only where some clip has this many frames
     min_level: ClassVar[float] = 0.0  # the lowest level that it takes
     max_level: ClassVar[float] = math.inf  # the highest level that it takes
     neutral_level: ClassVar[float] = 0.0  # the level that changes nothing
